@@ -1,0 +1,1 @@
+"""truthprof: the Python profiler whose numbers are checked."""

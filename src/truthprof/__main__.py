@@ -1,0 +1,3 @@
+from truthprof.cli import main
+
+main()

@@ -1,0 +1,33 @@
+"""The command line. Each command imports what it needs only when it runs, so that starting is quick."""
+
+import io
+import sys
+
+import click
+
+from truthprof.cli.attach import attach
+from truthprof.cli.dump import dump
+from truthprof.cli.export import export
+from truthprof.cli.report import report
+from truthprof.cli.run import run
+from truthprof.cli.shared import complain
+from truthprof.errors import TruthprofError
+
+
+@click.group(commands=[run, attach, report, export, dump], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="truthprof", prog_name="truthprof")
+def truthprof() -> None:
+    """The Python profiler whose numbers are checked.
+
+    Start with: truthprof run app.py
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        truthprof(prog_name="truthprof")
+    except TruthprofError as error:
+        complain(str(error))
+        sys.exit(error.status)

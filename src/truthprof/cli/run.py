@@ -1,0 +1,64 @@
+import contextlib
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from truthprof.cli.program import command_for, is_python, title_for
+from truthprof.cli.shared import complain, recording_options, require_linux
+from truthprof.record.options import Options
+
+
+class _RunCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        given = list(args)
+        rest = super().parse_args(ctx, args)
+        ours = given[: len(given) - len(ctx.params["program"] or ())]
+        ctx.params["is_command"] = ours[-1:] == ["--"]
+        return rest
+
+
+@click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
+@recording_options
+@click.option("-m", "is_module", is_flag=True, help="Run a module, as `python -m` does.")
+@click.argument("program", nargs=-1, required=True, metavar="(SCRIPT | -m MODULE | -- COMMAND) [ARGS]...")
+def run(program: tuple[str, ...], is_module: bool, is_command: bool, output: Path | None, **options: Any) -> None:
+    """Run a program and profile it, with all its threads and Python descendants.
+
+    The report goes to stderr, and the exit status is the program's.
+    """
+    require_linux()
+    from truthprof.cli import recording
+
+    command = command_for(program, is_module, is_command)
+    title = title_for(command)
+    destination = recording.open_output(output, title)
+    outcome = recording.record(command, title, destination, Options(**options))
+    status = os.waitstatus_to_exitcode(outcome.wait_status or 0)
+    with contextlib.suppress(OSError):
+        # A Python that ends within a few milliseconds is no failure of ours, nor of the user's.
+        if outcome.samples or (not outcome.problems and (outcome.found_python or is_python(command))):
+            recording.finish(destination, succeeded=status == 0 and outcome.samples > 0 and not outcome.cut_short)
+            for problem in outcome.unrecorded_problems:
+                complain(problem)
+        else:
+            status = status or 1
+            destination.discard()
+            complain(outcome.problems[0] if outcome.problems else f"{title} started no Python process")
+    _exit_like(status)
+
+
+def _exit_like(status: int) -> NoReturn:
+    """Die of the program's signal, if it had one, since shells and supervisors tell that from an exit."""
+    if status < 0:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Our core must not overwrite the program's.
+        with contextlib.suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+        signal.raise_signal(-status)
+    sys.exit(status if status >= 0 else 128 - status)

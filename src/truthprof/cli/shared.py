@@ -1,0 +1,146 @@
+"""Options and plumbing that several commands have in common."""
+
+import math
+import re
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
+
+import click
+
+from truthprof.errors import TruthprofError
+from truthprof.profile.text import printable
+from truthprof.record.options import MAX_RATE, CaptureMode, Options, Priority
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from truthprof.profile.model import Profile
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+FINDINGS_SHOWN = 5
+PID = click.IntRange(1, 1 << 22)
+
+
+class Number(click.FloatRange):
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail("it is not a number", param, ctx)
+        return number
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise click.BadParameter(f"{text!r} is not a regular expression: {error}") from None
+
+
+def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def capture_options(command: Command) -> Command:
+    defaults = Options()
+    return _all_of(
+        click.option(
+            "--capture",
+            type=click.Choice(get_args(CaptureMode)),
+            default=defaults.capture,
+            show_default=True,
+            help="How to hold a thread still. A stop can cut large reads and writes short.",
+        ),
+        click.option(
+            "--priority",
+            type=click.Choice(get_args(Priority)),
+            default=defaults.priority,
+            show_default=True,
+            help="The most urgent scheduling that the sampler may ask for.",
+        ),
+    )(command)
+
+
+def recording_options(command: Command) -> Command:
+    return _all_of(
+        click.option("-o", "--output", type=Path, metavar="FILE", help="Where to record.  [default: NAME.tprof]"),
+        click.option("--rate", type=Number(1, MAX_RATE), metavar="HZ", help="A fixed rate.  [default: 1,000, easing]"),
+        click.option("--duration", type=Number(0, min_open=True), metavar="S", help="Stop recording after this long."),
+        capture_options,
+    )(command)
+
+
+def selection_options(command: Command) -> Command:
+    """The arguments of `load_selection`, and the metric."""
+    return _all_of(
+        click.argument("file", type=Path),
+        click.option("--metric", type=click.Choice(["wall", "cpu"]), default="wall", show_default=True),
+        click.option("--focus", type=pattern, multiple=True, help="Only stacks with a matching function or file."),
+        click.option("--ignore", type=pattern, multiple=True, help="Leave out stacks with a matching frame."),
+        click.option("--hide", type=pattern, multiple=True, help="Charge matching frames to their callers."),
+        click.option("--thread", type=pattern, help="Only threads with this name, thread id or process id."),
+        click.option("--from", "since", type=Number(0), metavar="S", help="Only from this second on."),
+        click.option("--to", "until", type=Number(0), metavar="S", help="Only up to this second."),
+        click.option("--salvage", is_flag=True, help="Read what is left of a truncated or damaged file."),
+    )(command)
+
+
+def load_selection(
+    file: Path,
+    metric: str,
+    focus: tuple[re.Pattern[str], ...],
+    ignore: tuple[re.Pattern[str], ...],
+    hide: tuple[re.Pattern[str], ...],
+    thread: re.Pattern[str] | None,
+    since: float | None,
+    until: float | None,
+    salvage: bool,
+) -> "Profile":
+    from truthprof.formats.tprof.reader import load
+    from truthprof.profile import transforms
+
+    profile = whole = load(file, salvage)
+    if thread:
+        profile = transforms.select_threads(profile, thread)
+    if since is not None or until is not None:
+        profile = transforms.clip_time(profile, since or 0, math.inf if until is None else until)
+    for transform, patterns in [(transforms.focus, focus), (transforms.ignore, ignore), (transforms.hide, hide)]:
+        for expression in patterns:
+            profile = transform(profile, expression)
+    if not len(whole.samples):
+        raise TruthprofError(f"{file} holds no samples: the program ended before the first one")
+    if not profile.total("wall") + profile.total(metric):
+        raise TruthprofError(f"no sample in {file} ({whole.elapsed:.2f} s long) passes the filters")
+    return profile
+
+
+def open_console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200  # A file has no edge to wrap at.
+    return console
+
+
+def next_step(recording: Path) -> str:
+    return f"truthprof report {shlex.quote(str(recording))} --by function"
+
+
+def complain(message: str) -> None:
+    click.echo(f"truthprof: {printable(message)}", err=True)
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise TruthprofError("sampling works only on Linux; `report` and `export` work anywhere")

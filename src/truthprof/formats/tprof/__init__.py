@@ -1,0 +1,1 @@
+"""Our own recording format; see docs/format.md."""

@@ -1,0 +1,206 @@
+"""Builds a profile from the blocks of a recording."""
+
+from array import array
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from truthprof.errors import TruthprofError
+from truthprof.formats.tprof.blocks import read_blocks
+from truthprof.formats.tprof.schema import Block, Facts, decode_text
+from truthprof.profile.arrays import Flags, Floats, Ids, sum_by
+from truthprof.profile.calibration import Calibrated, KernelTimes, calibrate
+from truthprof.profile.model import Frame, Profile, Provenance, Samples, Thread
+from truthprof.profile.stacks import NO_STACK, Stacks
+from truthprof.profile.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
+
+_MICROSECOND = 1e-6
+_SAMPLE_COLUMNS = ("thread", "start", "span", "state", "late", "paused", "stack")
+_LONGEST_INTERRUPT = 30e-6
+
+
+def load(path: Path, salvage: bool = False) -> Profile:
+    recording = _Recording()
+    try:
+        for block in read_blocks(path, salvage):
+            recording.add(block)
+        return recording.profile()
+    except OSError as error:
+        raise TruthprofError(f"cannot read {path}: {error.strerror}") from None
+    except (LookupError, ValueError, OverflowError):
+        raise TruthprofError(f"{path} is damaged: its blocks do not fit together") from None
+
+
+class _Recording:
+    def __init__(self) -> None:
+        self._facts = Facts(b"", 0, "")
+        self._until, self._finished = 0, False
+        self._notes: list[str] = []
+        self._pythons: set[str] = set()
+        self._strings: list[str] = []
+        self._frames: list[Frame] = []
+        self._threads: list[Thread] = []
+        self._block_count = 0
+        names = (*_SAMPLE_COLUMNS, "block", "stack_parent", "stack_frame", "unseen", "ending", "clocks")
+        self._columns = {name: array("q") for name in names}
+
+    def add(self, block: Block) -> None:
+        strings, columns = self._strings, self._columns
+        self._facts = block.facts or self._facts
+        self._until, self._finished = max(block.until, self._until), block.finished
+        self._notes += block.notes
+        self._pythons.update(version for _, version in block.pythons)
+        strings += map(decode_text, block.strings)
+        self._frames += [Frame(strings[a], strings[b], strings[c], *rest) for a, b, c, *rest in block.frames]
+        for pid, tid, unseen in block.threads:
+            self._threads.append(Thread(pid, tid, ""))
+            columns["unseen"].append(unseen)
+            columns["ending"].append(-1)
+        for thread, text in block.names:
+            self._threads[thread] = self._threads[thread]._replace(name=strings[text])
+        for thread, at in block.endings:
+            columns["ending"][thread] = at
+        for clock in block.clocks:
+            columns["clocks"].extend((self._block_count, *clock))
+        for name in (*_SAMPLE_COLUMNS, "stack_parent", "stack_frame"):
+            columns[name].fromlist(getattr(block, name))
+        columns["block"].fromlist([self._block_count] * len(block.thread))
+        self._block_count += 1
+
+    def profile(self) -> Profile:
+        self._check()
+        stacks = Stacks(
+            np.arange(len(self._column("stack_parent"))) - self._column("stack_parent"), self._column("stack_frame")
+        )
+        fresh, block = self._fresh_samples(stacks)
+        holds, hold_block = self._holds(fresh, block)
+        samples = Samples.joined(fresh, holds)
+        stretch, kernel = self._kernel_times(samples.thread, np.append(block, hold_block))
+        calibrated = calibrate(samples, stretch, np.arange(len(samples)) >= len(fresh), kernel, len(self._threads))
+        everything = Samples.joined(calibrated.samples, self._unsampled(calibrated, len(stacks)))
+        elapsed = self._until * _MICROSECOND
+        provenance = Provenance(
+            self._facts.capture,
+            tuple(sorted(self._pythons)),
+            calibrated.kernel_gap,
+            self._cost(fresh, elapsed),
+            self._finished,
+            tuple(self._notes),
+        )
+        return Profile(
+            decode_text(self._facts.title),
+            elapsed,
+            (*self._frames, Frame(UNSAMPLED)),
+            stacks.with_roots([len(self._frames)]),
+            tuple(self._threads),
+            everything.select(self._worth_keeping(everything, fresh, stacks)),
+            provenance,
+        )
+
+    def _column(self, name: str) -> Ids:
+        return np.frombuffer(self._columns[name], np.int64)
+
+    def _check(self) -> None:
+        column = self._column
+        parents = np.arange(len(column("stack_parent"))) - column("stack_parent")
+        ranges: list[tuple[Ids, Ids | float]] = [
+            (column("thread"), len(self._threads)),
+            (column("clocks")[1::5], len(self._threads)),
+            (column("state"), len(State)),
+            (column("stack"), len(parents)),
+            (column("stack_frame"), len(self._frames)),
+            (parents - NO_STACK, np.arange(len(parents)) + 1),
+            (column("span"), np.inf),
+        ]
+        if (
+            any(((values < 0) | (values >= limit)).any() for values, limit in ranges)
+            or len({len(column(name)) for name in _SAMPLE_COLUMNS}) != 1
+            or len(column("stack_frame")) != len(parents)
+        ):
+            raise ValueError
+
+    def _stacks_named(self, name: str, stacks: Stacks) -> Flags:
+        named = np.array([frame.function == name and not frame.file for frame in self._frames], bool)
+        return stacks.nearest(named[stacks.frame]) != NO_STACK
+
+    def _fresh_samples(self, stacks: Stacks) -> tuple[Samples, Ids]:
+        """The samples as taken, in order of thread and then of time, and the block that each is from."""
+        order = np.argsort(self._column("thread"), kind="stable")
+        thread, state, stack = (self._column(name)[order] for name in ("thread", "state", "stack"))
+        span, late, paused = (self._column(name)[order] * _MICROSECOND for name in ("span", "late", "paused"))
+        unpaused = np.maximum(span - paused, _MICROSECOND)
+        samples = Samples(
+            start=np.cumsum(self._column("start"))[order] * _MICROSECOND,
+            duration=span,
+            thread=thread,
+            stack=stack,
+            state=state,
+            observations=np.ones(len(order)),
+            lateness=late,
+            doubt=self._stacks_named(UNREAD, stacks)[stack].astype(np.float64),
+            # No instant falls within our own pause, so it is moved back to the sample that caused it.
+            weights={"wall": unpaused + np.roll(paused, -1), "cpu": unpaused * (state == State.RUNNING)},
+        )
+        return samples, self._column("block")[order]
+
+    def _holds(self, fresh: Samples, block: Ids) -> tuple[Samples, Ids]:
+        """A thread keeps a sample's stack and state until its next sample or its end."""
+        ending = np.where(self._column("ending") < 0, self._until, self._column("ending")) * _MICROSECOND
+        has_next = np.append(fresh.thread[1:] == fresh.thread[:-1], False)[: len(fresh)]
+        start = fresh.start + fresh.duration
+        duration = np.where(has_next, np.roll(fresh.start, -1), ending[fresh.thread]) - start
+        holds = replace(
+            fresh,
+            start=start,
+            duration=duration,
+            observations=np.maximum(duration / np.maximum(fresh.duration, _MICROSECOND), 1),
+            lateness=np.zeros_like(start),
+            weights={"wall": duration, "cpu": np.zeros_like(start)},
+        )
+        real = duration > _MICROSECOND
+        return holds.select(real), np.where(has_next, np.roll(block, -1), block)[real]
+
+    def _kernel_times(self, thread: Ids, block: Ids) -> tuple[Ids, KernelTimes]:
+        """Each thread's share of each block is a stretch. Returns each row's, and the kernel's times for all."""
+        clock_block, clock_thread, *times = self._column("clocks").reshape(-1, 5).T
+        keys = np.append(thread * self._block_count + block, clock_thread * self._block_count + clock_block)
+        stretches, stretch = np.unique(keys, return_inverse=True)
+        sums = (sum_by(stretch[len(thread) :], time * _MICROSECOND, len(stretches)) for time in times)
+        return stretch[: len(thread)], KernelTimes(stretches // max(self._block_count, 1), *sums)
+
+    def _unsampled(self, calibrated: Calibrated, stack: int) -> Samples:
+        """Rows for time that the kernel counted and no sample saw, each as long as its thread's life."""
+        samples, count = calibrated.samples, len(self._threads)
+        birth, death = np.full(count, self._until * _MICROSECOND), np.zeros(count)
+        np.minimum.at(birth, samples.thread, samples.start)
+        np.maximum.at(death, samples.thread, samples.start + samples.duration)
+        before_found = self._column("unseen") * _MICROSECOND
+        nothing, running = np.zeros(count), np.full(count, State.RUNNING)
+
+        def rows(start: Floats, end: Floats, state: Ids, wall: Floats, cpu: Floats) -> Samples:
+            duration, weights = np.maximum(end - start, _MICROSECOND), {"wall": wall, "cpu": cpu}
+            threads, stacks = np.arange(count), np.full(count, stack)
+            return Samples(start, duration, threads, stacks, state, nothing, nothing, nothing + 1, weights)
+
+        parts = [rows(np.maximum(birth - before_found, 0), birth, running, before_found, before_found)]
+        for state in State:
+            cpu = calibrated.unsampled_cpu if state is State.RUNNING else nothing
+            parts.append(rows(birth, death, np.full(count, state), calibrated.unsampled_wall[:, state], cpu))
+        return Samples.joined(*parts)
+
+    def _worth_keeping(self, samples: Samples, fresh: Samples, stacks: Stacks) -> Flags:
+        """A thread that never ran Python, such as a BLAS worker, counts only while it runs."""
+        in_python = ~self._stacks_named(NO_PYTHON_FRAME, stacks)[fresh.stack]
+        python_thread = sum_by(fresh.thread, in_python, len(self._threads)) > 0
+        weighty = samples.weights["wall"] + samples.weights["cpu"] > 0
+        return weighty & (python_thread[samples.thread] | (samples.state == State.RUNNING))
+
+    def _cost(self, fresh: Samples, elapsed: float) -> float | None:
+        running = fresh.state == State.RUNNING
+        if not running.any():
+            return 0.0 if len(fresh) else None
+        # The timer's interrupt comes before the pause that the kernel reports. A prompt wake-up shows its length.
+        interrupt = min(float(np.quantile(fresh.lateness[running], 0.25)), _LONGEST_INTERRUPT)
+        taken = self._column("paused").sum() * _MICROSECOND + interrupt * running.sum()
+        return float(taken / max(fresh.duration[running].sum(), elapsed))

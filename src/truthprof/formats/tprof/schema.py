@@ -1,0 +1,62 @@
+"""What a .tprof file holds. docs/format.md describes each field; times are microseconds."""
+
+import struct
+from pathlib import Path
+
+import msgspec
+
+MAGIC = b"\x89TPROF\r\n"
+VERSION = 1
+#: The magic, the version, and the length of the part of the file that has been written in full.
+HEADER = struct.Struct("<8sIQ")
+BLOCK_LENGTH = struct.Struct("<I")
+MAX_BLOCK_SIZE = 256 << 20
+NO_PARENT = -1
+
+
+def is_recording(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def encode_text(text: str) -> bytes:
+    """Paths that are not UTF-8 reach Python as lone surrogates, which MessagePack's strings cannot hold."""
+    return text.encode(errors="surrogatepass")
+
+
+def decode_text(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
+
+
+class Facts(msgspec.Struct):
+    title: bytes
+    started: float
+    capture: str
+
+
+class Block(msgspec.Struct, omit_defaults=True):
+    """Everything that is new since the block before. Ids count on from block to block."""
+
+    until: int = 0
+    facts: Facts | None = None
+    finished: bool = False
+    notes: list[str] = []
+    pythons: list[tuple[int, str]] = []
+    strings: list[bytes] = []
+    frames: list[tuple[int, int, int, int, int, int, int, int]] = []
+    stack_parent: list[int] = []
+    stack_frame: list[int] = []
+    threads: list[tuple[int, int, int]] = []
+    names: list[tuple[int, int]] = []
+    clocks: list[tuple[int, int, int, int]] = []
+    endings: list[tuple[int, int]] = []
+    # One entry in each for every sample.
+    thread: list[int] = []
+    start: list[int] = []
+    span: list[int] = []
+    state: list[int] = []
+    late: list[int] = []
+    paused: list[int] = []
+    stack: list[int] = []

@@ -1,0 +1,1 @@
+"""The model of a profile, its transformations and its statistics."""

@@ -1,0 +1,110 @@
+"""Scales each state's samples to the time that the kernel says the thread spent in that state.
+
+That removes the bias of a sampler that gets its turn sooner in one state than in another.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from truthprof.profile.arrays import Flags, Floats, Ids, divide, sum_by
+from truthprof.profile.model import Samples
+from truthprof.profile.vocabulary import State
+
+#: With fewer samples than this in a window, scaling would add more error than it removes.
+_ENOUGH = 20
+_CHANCE = 3
+
+
+class KernelTimes(NamedTuple):
+    """Seconds for each stretch of one thread's life, in order of thread and then of time."""
+
+    thread: Ids
+    on_cpu: Floats
+    #: In the running state but not on a CPU: our own pauses, interrupts, the hypervisor.
+    stalled: Floats
+    queued: Floats
+
+
+class Calibrated(NamedTuple):
+    samples: Samples
+    #: By thread and state, the wall time that no sample saw; by thread, the CPU time likewise.
+    unsampled_wall: Floats
+    unsampled_cpu: Floats
+    kernel_gap: float | None
+
+
+def calibrate(samples: Samples, stretch: Ids, held: Flags, kernel: KernelTimes, thread_count: int) -> Calibrated:
+    """`stretch` gives each row's entry in `kernel`. `held` rows are exact: the thread did not run in them."""
+
+    def by_stretch(values: Floats | Flags) -> Floats:
+        return sum_by(stretch, values, len(kernel.thread))
+
+    def by_thread(values: Floats) -> Floats:
+        return sum_by(kernel.thread, values, thread_count)
+
+    raw_wall, raw_cpu = samples.weights["wall"], samples.weights["cpu"]
+    running = kernel.on_cpu + kernel.stalled
+    queued = kernel.queued - by_stretch(raw_wall * (held & (samples.state == State.QUEUED)))
+    waiting = by_stretch(raw_wall * ~held) - running - queued
+    lifetime = by_thread(by_stretch(samples.duration))
+    period = divide(by_thread(by_stretch(samples.duration * ~held)), by_thread(by_stretch(~held)))
+
+    wall, cpu, doubt = raw_wall.copy(), raw_cpu, samples.doubt.copy()
+    unsampled_wall, unsampled_cpu = np.zeros((thread_count, len(State))), np.zeros(thread_count)
+    for state, exact in [(State.RUNNING, running), (State.QUEUED, queued), (State.WAITING, waiting)]:
+        rows = ~held & (samples.state == state)
+        counts, raw = by_stretch(rows), by_stretch(raw_wall * rows)
+        windows = _Windows(kernel.thread, counts)
+        worthwhile = (windows.sum(counts) >= _ENOUGH) | (
+            abs(windows.sum(exact - raw)) > _ENOUGH * period[windows.thread]
+        )
+        factor, unsampled_wall[:, state] = windows.scale(raw, exact, worthwhile, thread_count)
+        wall[rows] *= factor[stretch[rows]]
+
+        # A shortfall beyond chance is time that the sampler was blind to. It need not resemble what it saw.
+        truth = np.maximum(by_thread(exact), 0)
+        blind = np.maximum(truth - by_thread(raw) - _CHANCE * np.sqrt(truth * period), 0)
+        doubt[rows] = np.maximum(doubt[rows], divide(blind, truth)[samples.thread[rows]])
+
+        if state is State.RUNNING:
+            # The kernel's account of a brief thread lacks its two ends, so it is no better than the samples.
+            lasting = (lifetime >= _ENOUGH * period)[windows.thread]
+            factor, unsampled_cpu = windows.scale(by_stretch(raw_cpu), kernel.on_cpu, lasting, thread_count)
+            cpu = raw_cpu * factor[stretch]
+
+    fit = divide(lifetime, sum_by(samples.thread, wall, thread_count) + unsampled_wall.sum(axis=1), 1)
+    seen = raw_wall[samples.state == State.RUNNING].sum() - kernel.stalled.sum()
+    return Calibrated(
+        replace(samples, doubt=doubt, weights={"wall": wall * fit[samples.thread], "cpu": cpu}),
+        unsampled_wall * fit[:, None],
+        unsampled_cpu,
+        float(seen / kernel.on_cpu.sum() - 1) if kernel.on_cpu.sum() > 0 else None,
+    )
+
+
+class _Windows:
+    """Joins neighbouring stretches of a thread until they hold enough samples to be scaled together."""
+
+    def __init__(self, threads: Ids, counts: Floats) -> None:
+        before = np.cumsum(counts) - counts
+        to_come = np.cumsum(sum_by(threads, counts, 0))[threads] - before
+        windows, owners, filled = [], [-1], 0.0
+        for thread, count, left in zip(threads.tolist(), counts.tolist(), to_come.tolist(), strict=True):
+            if thread != owners[-1] or (filled >= _ENOUGH and left >= _ENOUGH):
+                owners.append(thread)
+                filled = 0
+            filled += count
+            windows.append(len(owners) - 2)
+        self._of_stretch = np.array(windows, np.int64)
+        self.thread = np.array(owners[1:], np.int64)
+
+    def sum(self, values: Floats) -> Floats:
+        return sum_by(self._of_stretch, values, len(self.thread))
+
+    def scale(self, raw: Floats, exact: Floats, chosen: Flags, thread_count: int) -> tuple[Floats, Floats]:
+        """The factor for each stretch, and for each thread the time that has no samples to scale."""
+        raw, exact = self.sum(raw), np.maximum(self.sum(exact), 0)
+        factor = np.where(chosen, divide(exact, raw, 1), 1)
+        return factor[self._of_stretch], sum_by(self.thread, exact * (chosen & (raw <= 0)), thread_count)

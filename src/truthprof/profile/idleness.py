@@ -1,0 +1,58 @@
+"""Tells waiting for something to do from waiting that holds the program up."""
+
+import re
+
+import numpy as np
+
+from truthprof.profile.arrays import Flags, sum_by
+from truthprof.profile.model import Profile
+from truthprof.profile.origin import Origin, import_path, origin_of
+from truthprof.profile.stacks import look_up
+from truthprof.profile.vocabulary import State
+
+#: Where threads and processes wait for each other, or for a client.
+_MEETING_PLACES = re.compile(r"(threading|queue|selectors|socketserver)\.py|(multiprocessing|concurrent)/")
+_NEARLY_ALL = 0.95
+_FEW_WAKINGS = 10
+#: Idle time is folded only if what remains is at least this share of the run.
+_ENOUGH_TO_SHOW = 0.1
+
+
+def idle_rows(profile: Profile) -> Flags:
+    """Waits that are not worth showing, unless there is little else."""
+    samples, frames, stacks = profile.samples, profile.frames, profile.stacks
+    waiting = (samples.state == State.WAITING) & (samples.stack >= 0)
+    if len(np.unique(samples.thread)) < 2:
+        return np.zeros_like(waiting)
+    files = {frame.file for frame in frames}
+    meeting = {f for f in files if origin_of(f) is Origin.RUNTIME and _MEETING_PLACES.match(import_path(f))}
+    at_meeting = np.array([frame.file in meeting for frame in frames])[stacks.frame][samples.stack]
+    own = np.array([origin_of(frame.file, frame.source) is Origin.OWN for frame in frames])
+    under_own = look_up(stacks.nearest(own[stacks.frame]), samples.stack) >= 0
+    parked = _parked_rows(profile, waiting)
+    wall = profile.weights("wall")
+    for idle in (at_meeting | parked, at_meeting | (parked & ~under_own), (at_meeting | parked) & ~under_own):
+        if wall[~(idle & waiting)].sum() >= _ENOUGH_TO_SHOW * profile.elapsed:
+            return idle & waiting
+    return np.zeros_like(waiting)
+
+
+def idle_threads(profile: Profile, idle: Flags) -> Flags:
+    """The threads that spent nearly all of their time in the given rows."""
+    samples, count = profile.samples, len(profile.threads)
+    life = sum_by(samples.thread, samples.duration, count)
+    return sum_by(samples.thread, samples.duration * idle, count) > _NEARLY_ALL * life
+
+
+def _parked_rows(profile: Profile, waiting: Flags) -> Flags:
+    """Rows of a thread that sat at one stack for nearly all of the run and hardly ever woke."""
+    samples = profile.samples
+    places, place = np.unique(
+        samples.thread[waiting] * len(profile.stacks) + samples.stack[waiting], return_inverse=True
+    )
+    life = sum_by(samples.thread, samples.duration, len(profile.threads))[places // max(len(profile.stacks), 1)]
+    stay = sum_by(place, samples.duration[waiting], len(places))
+    rare = np.bincount(place, minlength=len(places)) <= _FEW_WAKINGS * np.maximum(stay, 1)
+    parked = np.zeros_like(waiting)
+    parked[waiting] = ((stay > _NEARLY_ALL * life) & (stay > profile.elapsed / 2) & rare)[place]
+    return parked

@@ -1,0 +1,114 @@
+"""The one model that every source makes and every view reads. Nothing in it is changed once made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from truthprof.errors import TruthprofError
+from truthprof.profile.arrays import Flags, Floats, Ids
+from truthprof.profile.stacks import Stacks
+
+UNITS = {"wall": "seconds", "cpu": "seconds"}
+#: A sample taken more than this many seconds after its instant is late.
+LATE = 200e-6
+
+
+class Frame(NamedTuple):
+    function: str
+    file: str = ""
+    source: str = ""
+    first_line: int = 0
+    line: int = 0
+    end_line: int = 0
+    #: Offsets into the UTF-8 of the lines; -1 where unknown.
+    column: int = -1
+    end_column: int = -1
+
+    @property
+    def line_key(self) -> tuple[str, str, int]:
+        return self.function, self.file, self.line
+
+    @property
+    def function_key(self) -> tuple[str, str, int]:
+        return self.function, self.file, self.first_line
+
+
+class Thread(NamedTuple):
+    pid: int
+    tid: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Columns of equal length. A row is one observation of a thread, or a run of identical ones."""
+
+    #: The stretch of the thread's life that the row stands for, in seconds from the start of the recording.
+    start: Floats
+    duration: Floats
+    thread: Ids
+    #: NO_STACK for a row that a filter left out. It is in no total, but intervals still know it was observed.
+    stack: Ids
+    state: Ids
+    observations: Floats
+    lateness: Floats
+    #: The share of the row's weight that could really belong to any stack.
+    doubt: Floats
+    #: By metric, in its unit, and already scaled up: the sum over all rows is the estimate of the total.
+    weights: Mapping[str, Floats]
+
+    def __len__(self) -> int:
+        return len(self.stack)
+
+    def select(self, rows: Flags | Ids) -> "Samples":
+        columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
+        return Samples(**columns, weights={metric: values[rows] for metric, values in self.weights.items()})
+
+    @staticmethod
+    def joined(*parts: "Samples") -> "Samples":
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
+        weights = {metric: np.concatenate([p.weights[metric] for p in parts]) for metric in parts[0].weights}
+        return Samples(**columns, weights=weights)
+
+
+_COLUMNS = [field.name for field in fields(Samples) if field.name != "weights"]
+
+
+class Provenance(NamedTuple):
+    """What the recording as a whole says about how far to trust it. None stands for unknown."""
+
+    capture: str
+    pythons: tuple[str, ...]
+    #: How far the running samples, before any scaling, were from the kernel's CPU clock, as a fraction of it.
+    kernel_gap: float | None
+    #: The share of the program's time that sampling took.
+    cost: float | None
+    #: False if the recorder did not get to close the recording.
+    complete: bool
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Profile:
+    title: str
+    #: Seconds that the recording covers.
+    elapsed: float
+    frames: tuple[Frame, ...]
+    stacks: Stacks
+    threads: tuple[Thread, ...]
+    samples: Samples
+    provenance: Provenance
+
+    def weights(self, metric: str) -> Floats:
+        """Each row's weight; zero for those left out."""
+        if metric not in self.samples.weights:
+            raise TruthprofError(f"this profile has no {metric} metric, only {', '.join(self.samples.weights)}")
+        return np.where(self.samples.stack >= 0, self.samples.weights[metric], 0.0)
+
+    def total(self, metric: str) -> float:
+        return float(self.weights(metric).sum())
+
+    def with_stack_ids(self, stack: Ids) -> "Profile":
+        return replace(self, samples=replace(self.samples, stack=stack))

@@ -1,0 +1,29 @@
+"""Whose code a file is, judged by its path alone, so that it works for any recording on any machine."""
+
+import re
+from enum import IntEnum
+
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
+_STANDARD = re.compile(r".*/lib(?:64)?/python3\.?\d+t?(?:\.zip)?/")
+_LAUNCHER = re.compile(r"/bin/[^/.]+$")
+
+
+class Origin(IntEnum):
+    #: The standard library, generated code, an installer's launch script, or no code at all.
+    RUNTIME = 0
+    LIBRARY = 1
+    OWN = 2
+
+
+def origin_of(file: str, source: str = "") -> Origin:
+    if _INSTALLED.match(file):
+        return Origin.LIBRARY
+    is_launcher = _LAUNCHER.search(file) and source.lstrip().startswith(("sys.exit(", "from "))
+    generated = file.startswith("<") and file not in ("<string>", "<stdin>")
+    return Origin.RUNTIME if not file or generated or is_launcher or _STANDARD.match(file) else Origin.OWN
+
+
+def import_path(file: str) -> str:
+    """The part of a library's path that names its module; any other path whole."""
+    prefix = _INSTALLED.match(file) or _STANDARD.match(file)
+    return file[prefix.end() :] if prefix else file

@@ -1,0 +1,95 @@
+"""Interned stacks, as a tree. Work on it is linear in its size, however deep the stacks are."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from truthprof.profile.arrays import Flags, Floats, Ids
+
+NO_STACK = -1
+DROPPED = -1
+
+
+@dataclass(frozen=True)
+class Stacks:
+    """Stack `i` is stack `parent[i]` with `frame[i]` on top. A parent always comes before its children."""
+
+    parent: Ids
+    frame: Ids
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    def path(self, stack: int) -> list[int]:
+        """Its frames, root first."""
+        parents, frames = self._lists
+        path = []
+        while stack != NO_STACK:
+            path.append(frames[stack])
+            stack = parents[stack]
+        return path[::-1]
+
+    def subtree_sums(self, values: Floats) -> Floats:
+        """For each stack, the sum of the values of all stacks that begin with it."""
+        enter, leave = self._tour
+        running = np.zeros(len(self) + 1)
+        running[enter + 1] = values
+        np.cumsum(running, out=running)
+        return np.maximum(running[leave] - running[enter], 0)
+
+    def outermost(self, keys: Ids) -> Flags:
+        """Whether no ancestor has the stack's key. Summing over these counts recursion once."""
+        enter, leave = self._tour
+        shift = keys * (len(self) + 1)  # Gives each key a stretch of its own.
+        order = np.argsort(shift + enter)
+        reach = np.maximum.accumulate((shift + leave)[order])
+        flags = np.ones(len(self), bool)
+        flags[order[1:]] = (shift + enter)[order[1:]] >= reach[:-1]
+        return flags
+
+    def nearest(self, marked: Flags) -> Ids:
+        """For each stack, the longest marked one that it begins with (perhaps itself), or NO_STACK."""
+        link = np.append(np.where(marked, np.arange(len(self)), self.parent), NO_STACK)
+        while ((further := link[link]) != link).any():
+            link = further
+        return link[:-1]
+
+    def rebuilt(self, new_frame: Ids) -> tuple["Stacks", Ids]:
+        """The tree with each frame replaced or DROPPED and equal stacks merged, and each stack's new id."""
+        children: dict[tuple[int, int], int] = {}
+        new_ids = [NO_STACK] * (len(self) + 1)
+        for stack, (parent, frame) in enumerate(zip(self._lists[0], new_frame[self.frame].tolist(), strict=True)):
+            parent = new_ids[parent]
+            new_ids[stack] = parent if frame == DROPPED else children.setdefault((parent, frame), len(children))
+        pairs = np.array(list(children), np.int64).reshape(-1, 2)
+        return Stacks(pairs[:, 0], pairs[:, 1]), np.array(new_ids[:-1], np.int64)
+
+    def with_roots(self, frames: list[int]) -> "Stacks":
+        """With one more stack at the end for each of the frames."""
+        roots = np.array(frames, np.int64)
+        return Stacks(np.append(self.parent, np.full_like(roots, NO_STACK)), np.append(self.frame, roots))
+
+    @cached_property
+    def _lists(self) -> tuple[list[int], list[int]]:
+        return self.parent.tolist(), self.frame.tolist()
+
+    @cached_property
+    def _tour(self) -> tuple[Ids, Ids]:
+        """Each stack's place in a depth-first order, and the place just after its last descendant."""
+        parents = self.parent.tolist()
+        size = [1] * (len(parents) + 1)  # The extra slot serves as NO_STACK's.
+        for stack in range(len(parents) - 1, -1, -1):
+            size[parents[stack]] += size[stack]
+        free = [0] * len(size)
+        for stack, parent in enumerate(parents):
+            place = free[parent]
+            free[parent], free[stack] = place + size[stack], place + 1
+        leave = np.array(free[:-1], np.int64)
+        return leave - np.array(size[:-1], np.int64), leave
+
+
+def look_up(values: Ids, stacks: Ids) -> Ids:
+    """`values[stacks]`, with NO_STACK passed through."""
+    padded: Ids = np.append(values, NO_STACK)
+    return padded[stacks]

@@ -1,0 +1,71 @@
+"""Every interval that truthprof gives. docs/reports.md explains the method."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from truthprof.profile.arrays import Floats, divide
+from truthprof.profile.model import LATE, Samples
+
+_Z = 1.959964  # Both sides at 95%.
+_GRID = 20_001
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def moments(samples: Samples, weights: Floats) -> list[Floats]:
+    """The per-row quantities whose sums over a group of rows give that group's interval."""
+    squares = divide(weights * weights, samples.observations)
+    late = samples.lateness > LATE
+    return [weights, squares, weights * late, squares * late, weights * samples.doubt]
+
+
+def margins(part: Floats, whole: Floats) -> tuple[Floats, Floats]:
+    """How far the truth may lie below and above each part's weight.
+
+    `part` has the sums of the `moments` along its first axis, and `whole` those of all rows observed.
+    """
+    weight, squares, late, _, doubt = part
+    all_weight, all_squares, all_late, all_late_squares, all_doubt = whole
+    share = np.minimum(divide(weight, all_weight), 1)
+    # A late sample may stand for a long gap, in which the thread could have been anywhere.
+    low, high = _wilson(share, all_weight, squares, all_squares, all_late_squares)
+
+    # Lateness may depend on what the program does. So also cover what the punctual samples alone say.
+    punctual = all_weight - all_late
+    shift = np.where(punctual > 0, np.clip(divide(weight - late, punctual), 0, 1) - share, 0)
+    below = (share - low + np.maximum(-shift, 0)) * all_weight
+    above = (high - share + np.maximum(shift, 0)) * all_weight
+
+    # At worst all of the part's doubtful weight is another's, or all of the others' is its own.
+    unobserved = np.where(punctual > 0, 0, all_weight)
+    below = np.hypot(below, doubt + unobserved)
+    above = np.hypot(above, all_doubt - doubt + unobserved)
+    return np.minimum(below, weight), np.minimum(above, np.maximum(all_weight - weight, 0))
+
+
+def _wilson(
+    share: Floats, total: Floats, squares: Floats, all_squares: Floats, unsure_squares: Floats
+) -> tuple[Floats, Floats]:
+    """Wilson's score interval, for the number of equal samples that would give the same variance."""
+    spread = share * (1 - share)
+    variance = squares * (1 - share) ** 2 + np.maximum(all_squares - squares, 0) * share**2
+    variance += unsure_squares * spread
+    squared_weight = np.where(spread > 1e-9, divide(variance, spread), all_squares)
+    k = _Z**2 * divide(squared_weight, total * total)
+    centre, half = share + k / 2, np.sqrt(k * spread + k * k / 4)
+    return np.clip((centre - half) / (1 + k), 0, share), np.clip((centre + half) / (1 + k), share, 1)
+
+
+def succession(seen: int, pauses: int) -> Estimate:
+    """The share of time behind a line seen in `seen` of a few pauses: the Beta posterior's mean and middle 95%."""
+    edges = np.linspace(0, 1, _GRID)
+    share = (edges[1:] + edges[:-1]) / 2
+    log_density = seen * np.log(share) + (pauses - seen) * np.log1p(-share)
+    mass = np.append(0, np.cumsum(np.exp(log_density - log_density.max())))
+    low, high = np.interp([0.025, 0.975], mass / mass[-1], edges)
+    return Estimate((seen + 1) / (pauses + 2), float(low), float(high))

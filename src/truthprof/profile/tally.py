@@ -1,0 +1,113 @@
+"""Adds a metric up over groups of samples, and gives each sum its interval."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from truthprof.profile.arrays import Flags, Floats, Ids, first_of_each, sum_by
+from truthprof.profile.idleness import idle_rows, idle_threads
+from truthprof.profile.model import Frame, Profile, Thread
+from truthprof.profile.stacks import Stacks, look_up
+from truthprof.profile.statistics import Estimate, margins, moments
+from truthprof.profile.transforms import leave_out
+
+Grouping = Literal["function", "line", "stack", "thread"]
+
+
+class Row(NamedTuple):
+    function: str
+    file: str
+    line: int
+    self: float
+    inclusive: Estimate
+    source: str = ""
+    stack: list[Frame] | None = None
+    thread: Thread | None = None
+
+
+class Tally:
+    def __init__(self, profile: Profile, metric: str, fold_idle: bool = False) -> None:
+        idle = idle_rows(profile)
+        self.idle_threads = idle_threads(profile, idle)
+        self.metric = metric
+        self.profile = leave_out(profile, idle) if fold_idle else profile
+        self.weights = self.profile.weights(metric)
+        self.total = float(self.weights.sum())
+        self.folded = profile.total(metric) - self.total
+        self._moments = moments(profile.samples, profile.samples.weights[metric])
+        # Idle threads are a population of their own. They say nothing about the shares within the others.
+        in_idle_thread = self.idle_threads[profile.samples.thread]
+        self._populations = [rows for rows in (in_idle_thread, ~in_idle_thread) if rows.any()]
+
+    def estimate(self, rows: Flags) -> Estimate:
+        rows = rows & (self.profile.samples.stack >= 0)
+        return Estimate(*self._estimates(lambda values: np.array([values[rows].sum()]))[0].tolist())
+
+    def by_stack(self, values: Floats) -> Floats:
+        """Adds a value of each row up by the row's own stack."""
+        return sum_by(self.profile.samples.stack + 1, values, len(self.profile.stacks) + 1)[1:]
+
+    def rows(self, grouping: Grouping, limit: int | None = None) -> list[Row]:
+        """Ordered by their own weight, and then by their inclusive weight."""
+        frames, stacks = self.profile.frames, self.profile.stacks
+        if grouping == "thread":
+            return self._thread_rows(limit)
+        lines = first_of_each(frame.line_key for frame in frames)
+        if grouping == "stack":
+            return self._stack_rows(*stacks.rebuilt(lines), limit)
+        keys = lines if grouping == "line" else first_of_each(frame.function_key for frame in frames)
+        keys = keys[stacks.frame]
+        outermost = stacks.outermost(keys)
+        own = sum_by(keys, self.by_stack(self.weights), len(frames))
+        estimates = self._estimates(
+            lambda values: sum_by(keys, stacks.subtree_sums(self.by_stack(values)) * outermost, len(frames))
+        )
+        return [
+            Row(*frame.line_key, float(own[key]), estimate, frame.source)
+            if grouping == "line"
+            else Row(*frame.function_key, float(own[key]), estimate)
+            for key, estimate in _ranked(estimates, own, limit)
+            for frame in [frames[key]]
+        ]
+
+    def _thread_rows(self, limit: int | None) -> list[Row]:
+        samples, threads = self.profile.samples, self.profile.threads
+        totals = sum_by(samples.thread, self.weights, len(threads))
+        whole = sum_by(samples.thread, samples.weights[self.metric], len(threads))
+        estimates = self._estimates(lambda values: sum_by(samples.thread, values * (samples.stack >= 0), len(threads)))
+        # The whole of a thread is no sample: it is known but for the period at each end of its life.
+        period = sum_by(samples.thread, samples.duration, len(threads))
+        period /= np.maximum(sum_by(samples.thread, samples.observations, len(threads)), 1)
+        exact = np.column_stack([totals, np.maximum(totals - 2 * period, 0), totals + 2 * period])
+        estimates = np.where((totals == whole)[:, None], exact, estimates)
+        return [
+            Row(threads[key].name, "", 0, estimate.value, estimate, thread=threads[key])
+            for key, estimate in _ranked(estimates, totals, limit)
+        ]
+
+    def _stack_rows(self, stacks: Stacks, new_ids: Ids, limit: int | None) -> list[Row]:
+        groups = look_up(new_ids, self.profile.samples.stack) + 1
+        estimates = self._estimates(lambda values: sum_by(groups, values, len(stacks) + 1)[1:])
+        rows = []
+        for key, estimate in _ranked(estimates, estimates[:, 0], limit):
+            path = [self.profile.frames[frame] for frame in stacks.path(key)]
+            rows.append(Row(*path[-1].line_key, estimate.value, estimate, path[-1].source, stack=path))
+        return rows
+
+    def _estimates(self, add_up: Callable[[Floats], Floats]) -> Floats:
+        """A value, a low and a high for each group that `add_up` sums a column into."""
+        value = add_up(self.weights)
+        below, above = np.zeros_like(value), np.zeros_like(value)
+        for rows in self._populations:
+            columns = [column * rows for column in self._moments]
+            part = np.array([add_up(column) for column in columns])
+            down, up = margins(part, np.array([column.sum() for column in columns]))
+            below, above = np.hypot(below, down), np.hypot(above, up)
+        return np.column_stack([value, np.maximum(value - below, 0), value + above])
+
+
+def _ranked(estimates: Floats, own: Floats, limit: int | None) -> list[tuple[int, Estimate]]:
+    order = np.lexsort((-estimates[:, 0], -own))
+    order = order[estimates[order, 0] > 0][:limit]
+    return [(key, Estimate(*values)) for key, values in zip(order.tolist(), estimates[order].tolist(), strict=True)]

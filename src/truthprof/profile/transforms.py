@@ -1,0 +1,85 @@
+"""Pure functions from one profile to another."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from truthprof.profile.arrays import Flags, Ids, divide, first_of_each
+from truthprof.profile.model import Frame, Profile
+from truthprof.profile.stacks import DROPPED, NO_STACK, look_up
+
+_ALL_HIDDEN = Frame("[hidden]")
+
+
+def focus(profile: Profile, pattern: re.Pattern[str]) -> Profile:
+    """Keep the stacks that have a matching frame."""
+    return leave_out(profile, ~_passes_through(profile, pattern))
+
+
+def ignore(profile: Profile, pattern: re.Pattern[str]) -> Profile:
+    """Leave out the stacks that have a matching frame."""
+    return leave_out(profile, _passes_through(profile, pattern))
+
+
+def leave_out(profile: Profile, rows: Flags) -> Profile:
+    return profile.with_stack_ids(np.where(rows, NO_STACK, profile.samples.stack))
+
+
+def hide(profile: Profile, pattern: re.Pattern[str]) -> Profile:
+    """Take matching frames out of every stack. Their time passes to their callers."""
+    hidden = _with_frames(profile, np.where(_matching(profile, pattern), DROPPED, np.arange(len(profile.frames))))
+    emptied = (hidden.samples.stack == NO_STACK) & (profile.samples.stack != NO_STACK)
+    return replace(
+        hidden.with_stack_ids(np.where(emptied, len(hidden.stacks), hidden.samples.stack)),
+        frames=(*profile.frames, _ALL_HIDDEN),
+        stacks=hidden.stacks.with_roots([len(profile.frames)]),
+    )
+
+
+def merge_columns(profile: Profile) -> Profile:
+    """Make one stack of those that differ only in where on their lines they are."""
+    return _with_frames(profile, first_of_each(frame.line_key for frame in profile.frames))
+
+
+def select_threads(profile: Profile, pattern: re.Pattern[str]) -> Profile:
+    """Keep the threads whose thread or process id is the pattern or, if there are none, whose name matches it."""
+    chosen = [pattern.pattern in (str(thread.tid), str(thread.pid)) for thread in profile.threads]
+    if not any(chosen):
+        chosen = [thread.name == pattern.pattern or bool(pattern.search(thread.name)) for thread in profile.threads]
+    return replace(profile, samples=profile.samples.select(np.array(chosen, bool)[profile.samples.thread]))
+
+
+def clip_time(profile: Profile, since: float, until: float) -> Profile:
+    """Keep what lies between two times, in seconds from the start. Rows across an edge keep their share."""
+    samples = profile.samples.select(
+        (profile.samples.start < until) & (profile.samples.start + profile.samples.duration > since)
+    )
+    start = np.maximum(samples.start, since)
+    duration = np.minimum(samples.start + samples.duration, until) - start
+    kept = divide(duration, samples.duration)
+    clipped = replace(
+        samples,
+        start=start,
+        duration=duration,
+        observations=np.maximum(samples.observations * kept, np.minimum(samples.observations, 1)),
+        weights={metric: values * kept for metric, values in samples.weights.items()},
+    )
+    return replace(profile, samples=clipped, elapsed=max(min(until, profile.elapsed) - since, 0))
+
+
+def _matching(profile: Profile, pattern: re.Pattern[str]) -> Flags:
+    def matches(frame: Frame) -> bool:
+        return any(map(pattern.search, (frame.function, frame.file, f"{frame.file}:{frame.line}")))
+
+    return np.array([matches(frame) for frame in profile.frames], bool)
+
+
+def _passes_through(profile: Profile, pattern: re.Pattern[str]) -> Flags:
+    nearest = profile.stacks.nearest(_matching(profile, pattern)[profile.stacks.frame])
+    return look_up(nearest, profile.samples.stack) != NO_STACK
+
+
+def _with_frames(profile: Profile, new_frame: Ids) -> Profile:
+    stacks, new_ids = profile.stacks.rebuilt(new_frame)
+    return replace(profile.with_stack_ids(look_up(new_ids, profile.samples.stack)), stacks=stacks)

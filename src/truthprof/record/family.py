@@ -1,0 +1,105 @@
+"""Finds a process's descendants, and notices when one of them becomes a Python."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from truthprof.errors import TruthprofError
+from truthprof.record.messages import Dropped, Watch
+from truthprof.record.sampler import describe_failure
+from truthprof.target.locate import find_runtime
+from truthprof.target.procfs import GONE, list_ids, read_stat
+
+_LIST_AT_LEAST_EVERY = 1.0
+#: A process is searched for an interpreter again after this share of the time since its last exec.
+_BACK_OFF, _LONGEST_BACK_OFF = 1 / 8, 1.0
+#: An exec makes a process unreadable for an instant, so a refusal counts only once it has lasted this long.
+_LASTING_REFUSAL = 0.05
+
+
+@dataclass
+class _Candidate:
+    cpu_counted: int | None
+    image: object = None
+    since: float = 0.0
+    search_at: float = 0.0
+
+
+class Family:
+    def __init__(self, ancestor: int, outsiders: set[int]) -> None:
+        """Follows the descendants of `ancestor`. The processes in `outsiders` are known not to be among them."""
+        #: When a process last appeared or became another program.
+        self.changed_at = time.monotonic()
+        self._members = {ancestor}
+        self._seen = outsiders
+        self._candidates: dict[int, _Candidate] = {}
+        self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
+        self._newest_pid = b""
+        self._listed_at = 0.0
+        self._usual_address: int | None = None
+
+    def add(self, pid: int, cpu_counted: int | None) -> None:
+        self.ignore(pid)
+        self._candidates[pid] = _Candidate(cpu_counted)
+
+    def ignore(self, pid: int) -> None:
+        """Never sample this process, but do follow its descendants."""
+        self._members.add(pid)
+        self._seen.add(pid)
+
+    def find_descendants(self, cpu_counted: int | None = 0) -> None:
+        now = time.monotonic()
+        newest_pid = os.pread(self._loadavg, 128, 0).split()[-1]
+        # An id is given out just before its process is listed, so look until it has stood for two rounds.
+        if newest_pid != self._newest_pid:
+            self._newest_pid, self._listed_at = newest_pid, 0
+        elif now < self._listed_at + _LIST_AT_LEAST_EVERY:
+            return
+        else:
+            self._listed_at = now
+        present = list_ids("/proc")
+        parents = {}
+        for pid in present - self._seen:
+            with contextlib.suppress(OSError):
+                parents[pid] = read_stat(pid).parent
+        self._seen = present
+        self._members &= present
+        while children := [pid for pid, parent in parents.items() if parent in self._members]:
+            for pid in children:
+                self.add(pid, cpu_counted)
+                del parents[pid]
+
+    def find_pythons(self) -> Iterator[Watch | Dropped]:
+        """Each process that has become ready to sample, or has turned out to be one that we cannot."""
+        for pid, candidate in list(self._candidates.items()):
+            try:
+                found = self._examine(pid, candidate)
+            except GONE:
+                del self._candidates[pid]
+                continue
+            if found:
+                del self._candidates[pid]
+                yield found
+
+    def _examine(self, pid: int, candidate: _Candidate) -> Watch | Dropped | None:
+        stat, now = read_stat(pid), time.monotonic()
+        if stat.ended:
+            raise ProcessLookupError
+        if stat.image != candidate.image:
+            candidate.image = stat.image
+            candidate.since = candidate.search_at = self.changed_at = now
+        if now < candidate.search_at:
+            return None
+        candidate.search_at = now + min((now - candidate.since) * _BACK_OFF, _LONGEST_BACK_OFF)
+        try:
+            runtime = find_runtime(pid, self._usual_address)
+        except (OSError, TruthprofError) as failure:
+            lasting = isinstance(failure, TruthprofError) or now > candidate.since + _LASTING_REFUSAL
+            problem = lasting and describe_failure(pid, failure)
+            return Dropped(pid, 0, problem) if problem else None
+        if runtime is None:
+            return None
+        self._usual_address = runtime.address  # Forked children have theirs in the same place.
+        return Watch(pid, runtime, candidate.cpu_counted)

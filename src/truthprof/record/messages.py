@@ -1,0 +1,81 @@
+"""What the recorder and its sampler process tell each other. Times are monotonic nanoseconds."""
+
+import mmap
+import multiprocessing.connection
+from typing import NamedTuple
+
+from truthprof.target.code import Site
+from truthprof.target.locate import Runtime
+
+
+class Watch(NamedTuple):
+    pid: int
+    runtime: Runtime
+    #: The CPU time of its first thread that is accounted for; None if all its past is none of our business.
+    cpu_counted: int | None
+
+
+class Forward(NamedTuple):
+    signal: int
+    sender: int
+
+
+class Stop(NamedTuple):
+    """Sample no more. The sampler answers with the same, after its last batch."""
+
+
+class Launched(NamedTuple):
+    pid: int
+
+
+class Dropped(NamedTuple):
+    """A process has ended, shut its interpreter down or, if there is a `problem`, cannot be sampled."""
+
+    pid: int
+    cpu_counted: int
+    problem: str | None
+
+
+class Failed(NamedTuple):
+    message: str
+    status: int
+
+
+#: Thread, start, end, state, lateness, our pauses of the thread since its last sample,
+#: how many sites of that sample's stack remain, and the sites that follow them.
+Sample = tuple[int, int, int, int, int, int, int, list[Site | None]]
+
+
+class Batch(NamedTuple):
+    """Threads are numbered in the order in which they appear in `threads`, across all batches."""
+
+    #: Process id, thread id, and CPU time used before we found the thread.
+    threads: list[tuple[int, int, int]]
+    names: list[tuple[int, str]]
+    samples: list[Sample]
+    #: Thread, and since its last entry: CPU time, other time spent in the running state, time queued.
+    clocks: list[tuple[int, int, int, int]]
+    #: Thread, and when it ended.
+    endings: list[tuple[int, int]]
+
+
+class Delivery(NamedTuple):
+    batch: Batch
+    until: int
+    sampler_cpu: int
+
+
+Order = Watch | Forward | Stop
+Report = Launched | Delivery | Dropped | Failed | Stop
+
+
+class Link:
+    """A connection with a doorbell in shared memory, which the sampler can check without a system call."""
+
+    def __init__(self) -> None:
+        self.recorder_end, self.sampler_end = multiprocessing.connection.Pipe()
+        self.doorbell = mmap.mmap(-1, 1)
+
+    def send_order(self, order: Order) -> None:
+        self.recorder_end.send(order)
+        self.doorbell[0] = 1

@@ -1,0 +1,212 @@
+"""Decides which of a process's threads need a visit at each tick."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from truthprof.profile.vocabulary import State
+from truthprof.record.capture import Capture
+from truthprof.record.messages import Batch, Watch
+from truthprof.record.schedule import Tick
+from truthprof.record.thread import IDLE_AFTER, WatchedThread
+from truthprof.target.process import PythonProcess, Thread
+from truthprof.target.procfs import GONE, process_cpu_clock
+from truthprof.target.threadstates import RuntimeLost
+
+#: So few idle threads cost less to visit than to park.
+_IDLE_THREADS_WATCHED = 4
+_TIDY_EVERY = 16
+_RESCAN_EVERY = 1_000_000_000
+#: A thread that does this much work unseen while parked is not parked again for a while.
+_MISSED_WORK, _PROBATION = 250_000, 5_000_000_000
+_TICKS_TO_FIND_MAIN_STATE = 50
+
+Elsewhere = list[tuple[int, int, "WatchedProcess", WatchedThread]]
+
+
+class WatchedProcess:
+    """Idle threads are parked: not visited until the GIL or the process's CPU clock shows that one has run."""
+
+    def __init__(self, order: Watch, capture: Capture, batch: Batch, numbers: Iterator[int]) -> None:
+        self.pid = order.pid
+        self.cpu_counted = order.cpu_counted or 0
+        self.target = PythonProcess(order.pid, order.runtime)
+        self.watched: dict[int, WatchedThread] = {}
+        self._parked: dict[int, WatchedThread] = {}
+        self._capture, self._batch, self._numbers = capture, batch, numbers
+        self._past_counts = order.cpu_counted is not None
+        self._ticks = 0
+        self._rescan_at = 0
+        self._probation: dict[int, int] = {}
+        self._names: dict[int, str] = {}
+        self._clock_id = process_cpu_clock(order.pid)
+        self._clock = 0
+        #: The process's CPU time that is not that of the watched threads. If it errs, it is too low.
+        self._clock_base = 0
+
+    def visit(self, tick: Tick, elsewhere: Elsewhere) -> None:
+        """Sample the threads that we need not move for, and list the others."""
+        if len(self.target.threads) != 1:
+            self._catch_up(tick)
+            if self._parked:
+                self._wake_gil_holders()
+                self._clock = time.clock_gettime_ns(self._clock_id)
+        for thread in tuple(self.watched.values()):
+            if (cpu := self.visit_thread(thread, tick, False)) is not None:
+                elsewhere.append((cpu, thread.number, self, thread))
+
+    def visit_thread(self, thread: WatchedThread, tick: Tick, follow: bool) -> int | None:
+        try:
+            cpu = thread.visit(tick, follow)
+        except GONE:
+            self._end(thread, tick.start)
+            return None
+        if thread.number not in self._names and cpu is None:
+            self._name(thread)
+        return cpu
+
+    def review(self, tick: Tick) -> None:
+        """Sample the threads that this tick's visits show to be new or awake."""
+        self._ticks += 1
+        outdated = False
+        for thread in self.watched.values():
+            reader = thread.thread.reader
+            if reader.stale or (
+                # A forked child's state names its parent's thread for a moment.
+                not reader.states
+                and self._ticks < _TICKS_TO_FIND_MAIN_STATE
+                and thread.thread.inner_tid == self.target.main_tid
+            ):
+                if reader.stale:
+                    self.target.states.forget(reader.stale)
+                reader.stale = None
+                self.target.states.rescan()
+                outdated = True
+            elif len(self.target.threads) == 1 and (reader.has_younger or not reader.states):
+                outdated = True
+        if self._parked and self._unexplained_cpu() > 0:
+            self._sweep(tick)
+        if not self._ticks % _TIDY_EVERY:
+            self._park_idle_threads(tick)
+            outdated |= len(self.target.threads) == 1
+        if outdated:
+            for thread in self._catch_up(tick):
+                if not thread.sampled_in(tick):
+                    self.visit_thread(thread, tick, True)
+        if not self.target.threads:
+            raise RuntimeLost
+
+    def report(self, tick: Tick) -> None:
+        """Complete the batch, and make the checks that are too dear for every tick."""
+        rescan = tick.end >= self._rescan_at
+        for thread in self.watched.values():
+            if rescan and thread.ran_since_report:
+                self._name(thread)
+            thread.report_clocks()
+        if rescan:
+            self._rescan_at = tick.end + _RESCAN_EVERY
+            self.target.states.rescan()
+        for native in self.target.find_native_threads():
+            self._watch(native, tick)
+
+    def finish(self, at: int) -> None:
+        for tid in list(self._parked):
+            self._unpark(tid)
+        for thread in list(self.watched.values()):
+            self._end(thread, at)
+
+    def _catch_up(self, tick: Tick) -> list[WatchedThread]:
+        changed = [self._watch(thread, tick) for thread in self.target.update()]
+        if not self._ticks:
+            changed += [self._watch(thread, tick) for thread in self.target.find_native_threads()]
+        return changed
+
+    def _watch(self, thread: Thread, tick: Tick) -> WatchedThread:
+        tid = thread.inner_tid
+        if tid in self._parked:
+            self._unpark(tid)
+        if known := self.watched.get(tid):
+            if known.last:
+                known.last.proof = b""  # Its stack was read through other states.
+            return known
+        unseen = 0
+        if self._past_counts or self._ticks:
+            with contextlib.suppress(*GONE):
+                unseen = int(thread.task.schedstat().split()[0])
+            unseen -= self.cpu_counted if tid == self.target.main_tid else 0
+            if self._ticks and unseen < 2 * (tick.end - tick.start):
+                unseen = 0  # It started since the last tick, so its samples stand for all of its life.
+        self._batch.threads.append((self.pid, thread.task.tid, max(unseen, 0)))
+        watched = self.watched[tid] = WatchedThread(thread, next(self._numbers), self._capture, self._batch)
+        return watched
+
+    def _end(self, thread: WatchedThread, at: int) -> None:
+        thread.finish(at)
+        del self.watched[thread.thread.inner_tid]
+        self._clock_base += _cpu_time(thread)
+        if thread.thread.inner_tid == self.target.main_tid and thread.last:
+            self.cpu_counted = thread.last.cpu_time
+        self._names.pop(thread.number, None)
+        self._probation.pop(thread.number, None)
+        self.target.remove(thread.thread)
+
+    def _name(self, thread: WatchedThread) -> None:
+        with contextlib.suppress(*GONE):
+            known = self._names.get(thread.number)
+            name = self.target.name_of(thread.thread) or known or thread.thread.task.name()
+            if name != known:
+                self._batch.names.append((thread.number, name))
+            # A thread that has no frames yet is asked again at its next sample.
+            if known or any(thread.thread.reader.sites) or not thread.thread.reader.states:
+                self._names[thread.number] = name
+
+    def _park_idle_threads(self, tick: Tick) -> None:
+        if len(self.watched) <= _IDLE_THREADS_WATCHED:
+            return
+        idle = [
+            thread
+            for thread in self.watched.values()
+            if thread.idle_ticks >= IDLE_AFTER
+            and thread.last
+            and thread.last.state is State.WAITING
+            and self._probation.get(thread.number, 0) < tick.end
+        ]
+        idle.sort(key=lambda thread: -thread.idle_ticks)
+        for thread in idle[:-_IDLE_THREADS_WATCHED]:
+            thread.report_clocks()
+            self._parked[thread.thread.inner_tid] = self.watched.pop(thread.thread.inner_tid)
+            self._clock_base += _cpu_time(thread)
+
+    def _unpark(self, tid: int) -> WatchedThread:
+        thread = self.watched[tid] = self._parked.pop(tid)
+        self._clock_base -= _cpu_time(thread)
+        return thread
+
+    def _wake_gil_holders(self) -> None:
+        """The CPU clock lags by up to a kernel tick. This does not, and no stack changes without the GIL."""
+        states = self.target.states
+        for address in states.gil_holders:
+            if (state := states.known.get(address)) and state[2] in self._parked:
+                self._unpark(state[2])
+
+    def _unexplained_cpu(self) -> int:
+        return self._clock - self._clock_base - sum([_cpu_time(thread) for thread in self.watched.values()])
+
+    def _sweep(self, tick: Tick) -> None:
+        for tid, thread in reversed(list(self._parked.items())):
+            with contextlib.suppress(*GONE):
+                if thread.last and thread.thread.task.schedstat() == thread.last.proof:
+                    continue
+            before = _cpu_time(thread)
+            self.visit_thread(self._unpark(tid), tick, True)
+            if _cpu_time(thread) - before > _MISSED_WORK and tid in self.watched:
+                self._probation[thread.number] = tick.end + _PROBATION
+            elif thread.last and thread.last.state is State.WAITING:
+                thread.idle_ticks = IDLE_AFTER  # It only polled.
+            if self._unexplained_cpu() <= 0:
+                return
+        self._clock_base += self._unexplained_cpu()  # Threads that have ended used it.
+
+
+def _cpu_time(thread: WatchedThread) -> int:
+    return thread.last.cpu_time if thread.last else 0

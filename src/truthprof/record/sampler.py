@@ -1,0 +1,146 @@
+"""The sampler's loop. All that it does takes the program's time, so it leaves what it can to the recorder."""
+
+import errno
+import itertools
+import random
+import time
+from collections.abc import Callable
+
+from truthprof.errors import TruthprofError
+from truthprof.profile.vocabulary import State
+from truthprof.record.capture import Capture
+from truthprof.record.messages import Batch, Delivery, Dropped, Forward, Link, Stop, Watch
+from truthprof.record.options import Options
+from truthprof.record.preempt import refuse_real_time
+from truthprof.record.process import Elsewhere, WatchedProcess
+from truthprof.record.schedule import Schedule, Tick, choose_period
+from truthprof.record.timers import KernelTimers
+from truthprof.target.access import explain_denial
+from truthprof.target.threadstates import RuntimeLost
+
+_DELIVER_EVERY = 100_000_000
+#: The timer's interrupt, which is charged to the thread that it lands on, not to us.
+_INTERRUPT_COST = 10_000
+_PROCESS_FAILURES = (OSError, RuntimeLost, TruthprofError)
+
+
+class Sampler:
+    def __init__(self, link: Link, capture: Capture, options: Options, forward: Callable[[Forward], None]) -> None:
+        self._link, self._capture, self._options, self._forward = link, capture, options, forward
+        self._processes: list[WatchedProcess] = []
+        self._batch = Batch([], [], [], [], [])
+        self._numbers = itertools.count()
+        self._dropped: list[Dropped] = []
+        self._schedule = Schedule(KernelTimers(), random.random, choose_period(options.rate, 0, 0))
+        self._began = self._until = time.monotonic_ns()
+        self._deliver_at = 0
+        self._ticks = 0
+        self._own_cpu = time.thread_time_ns()
+        self._cost = 0.0
+
+    def serve(self) -> None:
+        """Sample and take orders until the recorder hangs up, which raises EOFError or ConnectionError."""
+        doorbell = self._link.doorbell
+        while True:
+            if not self._processes:
+                self._obey(self._link.sampler_end.recv())
+                self._schedule.restart()
+                self._own_cpu = time.thread_time_ns()
+            elif doorbell[0]:
+                doorbell[0] = 0
+                while self._link.sampler_end.poll():
+                    self._obey(self._link.sampler_end.recv())
+            else:
+                self._sample(self._schedule.wait())
+
+    def _sample(self, tick: Tick) -> None:
+        self._capture.arrived = tick.woke
+        elsewhere: Elsewhere = []
+        processes = tuple(self._processes)
+        for process in processes:
+            try:
+                process.visit(tick, elsewhere)
+            except _PROCESS_FAILURES as failure:
+                self._drop(process, failure, tick.start)
+        if elsewhere:
+            self._follow(elsewhere, tick)
+        for process in tuple(self._processes):
+            try:
+                process.review(tick)
+            except _PROCESS_FAILURES as failure:
+                self._drop(process, failure, tick.start)
+        self._until = tick.end
+        self._ticks += 1
+        if tick.end >= self._deliver_at or self._dropped:
+            self._report(tick)
+
+    def _follow(self, elsewhere: Elsewhere, tick: Tick) -> None:
+        """Go to each other CPU once."""
+        for _, _, process, thread in sorted(elsewhere):
+            if process in self._processes:
+                try:
+                    process.visit_thread(thread, tick, True)
+                except _PROCESS_FAILURES as failure:
+                    self._drop(process, failure, tick.start)
+
+    def _report(self, tick: Tick) -> None:
+        for process in tuple(self._processes):
+            try:
+                process.report(tick)
+                if tick.late > _DELIVER_EVERY and self._options.capture == "preempt":
+                    for thread in process.watched.values():  # One that we share a CPU with may outrank us.
+                        refuse_real_time(thread.thread.task)
+            except _PROCESS_FAILURES as failure:
+                self._drop(process, failure, tick.end)
+        self._adjust_period(tick)
+        self._deliver_at = tick.end + _DELIVER_EVERY
+        self._deliver()
+
+    def _adjust_period(self, tick: Tick) -> None:
+        before, self._own_cpu = self._own_cpu, time.thread_time_ns()
+        # Threads that run side by side share the cost of a tick.
+        running = [sample[3] for sample in self._batch.samples].count(State.RUNNING)
+        cost = (self._own_cpu - before) / max(self._ticks, running) + _INTERRUPT_COST
+        if self._deliver_at:  # The first tick finds every thread and all their code, and is no guide.
+            self._cost += (cost - self._cost) * min(1, self._ticks / 20)
+        self._ticks = 0
+        self._schedule.period = choose_period(self._options.rate, tick.end - self._began, self._cost)
+
+    def _deliver(self) -> None:
+        self._link.sampler_end.send(Delivery(self._batch, self._until, self._capture.cpu))
+        for column in self._batch:
+            column.clear()
+        while self._dropped:
+            self._link.sampler_end.send(self._dropped.pop())
+
+    def _obey(self, order: Watch | Forward | Stop) -> None:
+        match order:
+            case Watch():
+                try:
+                    self._processes.append(WatchedProcess(order, self._capture, self._batch, self._numbers))
+                except OSError as failure:
+                    problem = describe_failure(order.pid, failure)
+                    self._link.sampler_end.send(Dropped(order.pid, order.cpu_counted or 0, problem))
+            case Forward():
+                self._forward(order)
+            case Stop():
+                while self._processes:
+                    self._processes.pop().finish(self._until)
+                self._deliver()
+                self._link.sampler_end.send(order)
+
+    def _drop(self, process: WatchedProcess, failure: Exception, at: int) -> None:
+        process.finish(at)
+        self._processes.remove(process)
+        self._dropped.append(Dropped(process.pid, process.cpu_counted, describe_failure(process.pid, failure)))
+
+
+def describe_failure(pid: int, failure: Exception) -> str | None:
+    """Why a process cannot be sampled. None if it has only ended, or is Python no more."""
+    if not isinstance(failure, OSError):
+        return str(failure) or None
+    if failure.errno in (errno.EPERM, errno.EACCES, errno.ENOSYS):
+        return explain_denial(pid, failure)
+    if failure.errno == errno.EMFILE:
+        return "it has too many threads for the limit of open files; raise `ulimit -Hn` to three for each"
+    return None

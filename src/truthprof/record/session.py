@@ -1,0 +1,233 @@
+"""One recording from start to end: finds the processes, directs the sampler and writes what it delivers."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from truthprof.errors import TruthprofError
+from truthprof.formats.tprof.schema import Facts, encode_text
+from truthprof.formats.tprof.writer import Writer
+from truthprof.profile.text import printable
+from truthprof.record.encoder import Encoder
+from truthprof.record.family import Family
+from truthprof.record.kernel import adopt_orphans, allow_many_files
+from truthprof.record.launch import FORWARDED, Inheritance
+from truthprof.record.messages import Delivery, Dropped, Failed, Forward, Launched, Link, Order, Report, Stop, Watch
+from truthprof.record.options import Options
+from truthprof.record.output import Output
+from truthprof.record.sources import Sources
+from truthprof.record.spawn import spawn_sampler
+from truthprof.target.procfs import GONE, list_ids, read_stat
+
+_WRITE_EVERY = 0.4
+#: New processes are looked for often after a change, and less and less often while there is none.
+_SHORTEST_NAP, _NAP_SHARE, _EARLY_NAP, _LONGEST_NAP = 0.001, 0.05, 0.01, 0.025
+_EARLY_FOR = 10
+_ENDS_AN_ATTACHMENT = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_MAX_NOTES = 20
+
+
+class Outcome(NamedTuple):
+    #: The program's wait status, if we launched it.
+    wait_status: int | None
+    samples: int
+    found_python: bool
+    #: What could not be recorded, and why.
+    problems: list[str]
+    #: Those of them that the recording does not mention, because it could not be written to.
+    unrecorded_problems: list[str]
+    #: Whether a problem ended the recording early.
+    cut_short: bool
+
+
+class Session:
+    """Signals are blocked throughout and taken in the loop, so that none can cut a write short."""
+
+    def __init__(self, program: Sequence[str] | int, title: str, output: Output, options: Options) -> None:
+        """`program` is a command to launch, or the id of a process to attach to."""
+        self._program, self._output, self._options = program, output, options
+        self._attached = isinstance(program, int)
+        self._signals = {signal.SIGCHLD, *(_ENDS_AN_ATTACHMENT if self._attached else FORWARDED)}
+        self._began = self._written_at = time.monotonic()
+        self._sources = Sources()
+        self._encoder = Encoder(time.monotonic_ns(), self._sources)
+        self._encoder.block.facts = Facts(encode_text(title), time.time(), options.capture)
+        try:
+            self._writer: Writer | None = Writer(output.descriptor)
+        except OSError as error:
+            raise TruthprofError(f"cannot write {output.path}: {error.strerror}") from None
+        self._link = Link()
+        self._cpus = os.sched_getaffinity(0)
+        self._root = self._sampler = self._samples = self._problems_written = 0
+        self._found_python = self._cut_short = False
+        self._sampler_cpu = -1
+        self._sampling, self._stopping = True, False
+        self._problems: list[str] = []
+        self._wait_statuses: dict[int, int] = {}
+        self._family: Family
+
+    def record(self, show_progress: Callable[[float, int], None] | None = None) -> Outcome:
+        """Returns when the recording is complete and, if we launched it, the program has ended."""
+        inheritance = Inheritance.take()
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
+        try:
+            self._start(inheritance)
+            while not self._root_has_ended() and (self._sampling or not self._attached):
+                self._step()
+                if show_progress:
+                    show_progress(time.monotonic() - self._began, self._samples)
+            self._stop()
+            while self._sampling:
+                self._receive()
+            self._link.recorder_end.close()
+            # The program becomes our child only once the sampler has ended.
+            for pid in [self._sampler] if self._attached else [self._sampler, self._root]:
+                if pid not in self._wait_statuses:
+                    self._wait_statuses[pid] = os.waitpid(pid, 0)[1]
+        finally:
+            while signal.sigtimedwait(self._signals, 0):
+                pass
+            signal.pthread_sigmask(signal.SIG_SETMASK, inheritance.signal_mask)
+            self._keep_off_cpu(-1)
+        return Outcome(
+            self._wait_statuses.get(self._root),
+            self._samples,
+            self._found_python,
+            self._problems,
+            self._problems[self._problems_written :],
+            self._cut_short,
+        )
+
+    def _start(self, inheritance: Inheritance) -> None:
+        if isinstance(self._program, int):
+            self._family = Family(self._program, outsiders={os.getpid()})
+            self._family.find_descendants(cpu_counted=None)
+            inheritance = inheritance._replace(descriptors=[])
+        else:
+            adopt_orphans()
+            self._family = Family(os.getpid(), outsiders=list_ids("/proc"))
+        self._sampler = spawn_sampler(self._link, self._options, self._program, inheritance)
+        first: Launched | Failed = self._link.recorder_end.recv()
+        if isinstance(first, Failed):
+            raise TruthprofError(first.message, first.status)
+        inheritance.release()
+        allow_many_files()
+        self._root = first.pid
+        self._family.ignore(self._sampler)
+        self._family.add(self._root, None if self._attached else 0)
+        self._began = time.monotonic()
+
+    def _step(self) -> None:
+        now = time.monotonic()
+        if now - self._began >= (self._options.duration or float("inf")):
+            self._stop()
+        if not self._stopping:
+            self._family.find_descendants()
+            for found in self._family.find_pythons():
+                if isinstance(found, Watch):
+                    self._watch(found)
+                else:
+                    self._handle(found)
+        while self._sampling and self._link.recorder_end.poll():
+            self._receive()
+        if now - self._written_at >= _WRITE_EVERY and self._sampling:
+            self._write()
+        longest = _EARLY_NAP if now - self._began < _EARLY_FOR else _LONGEST_NAP
+        nap = min(max((now - self._family.changed_at) * _NAP_SHARE, _SHORTEST_NAP), longest)
+        if received := signal.sigtimedwait(self._signals, nap):
+            self._on_signal(received)
+
+    def _watch(self, order: Watch) -> None:
+        self._order(order)
+        self._found_python = True
+        self._sources.add_process(order.pid, ran_before=order.cpu_counted is None)
+        self._encoder.block.pythons.append((order.pid, order.runtime.layout.version))
+
+    def _receive(self) -> None:
+        try:
+            report = self._link.recorder_end.recv()
+        except (EOFError, ConnectionError):
+            self._note("the sampler ended unexpectedly, and the recording with it")
+            self._cut_short = True
+            report = Stop()
+        self._handle(report)
+
+    def _handle(self, report: Report) -> None:
+        match report:
+            case Delivery(batch, until, sampler_cpu):
+                self._encoder.add(batch, until)
+                self._samples += len(batch.samples)
+                self._keep_off_cpu(sampler_cpu)
+            case Dropped(pid, cpu_counted, problem):
+                self._sources.remove_process(pid)
+                if not problem:
+                    self._family.add(pid, cpu_counted)  # After an exec it may be a Python again.
+                else:
+                    self._note(f"cannot sample process {pid}: {problem}")
+                    if self._attached and pid == self._root:
+                        self._cut_short = True
+                        self._stop()
+            case Stop():
+                self._sampling, self._stopping = False, True
+                self._encoder.block.finished = True
+                self._write()
+
+    def _write(self) -> None:
+        self._written_at = time.monotonic()
+        block = self._encoder.take_block()
+        if self._writer is None:
+            return
+        try:
+            self._writer.append(block)
+            self._problems_written = len(self._problems)
+            if self._samples and self._sampling:
+                self._output.claim_name()
+        except OSError as error:
+            self._writer, self._cut_short = None, True
+            self._note(f"recording stopped after {self._written_at - self._began:.1f} s: {error.strerror}")
+            self._stop()
+
+    def _note(self, problem: str) -> None:
+        if len(self._problems) < _MAX_NOTES:
+            self._problems.append(problem)
+            self._encoder.block.notes.append(printable(problem))
+
+    def _stop(self) -> None:
+        if not self._stopping:
+            self._stopping = True
+            self._order(Stop())
+
+    def _order(self, order: Order) -> bool:
+        try:
+            self._link.send_order(order)
+        except ConnectionError:
+            return False
+        return True
+
+    def _on_signal(self, received: signal.struct_siginfo) -> None:
+        if received.si_signo == signal.SIGCHLD:
+            with contextlib.suppress(ChildProcessError):
+                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                    if ended[0] in (self._root, self._sampler):
+                        self._wait_statuses[ended[0]] = ended[1]
+        elif self._attached:
+            self._stop()
+        elif not self._order(Forward(received.si_signo, received.si_pid)) and received.si_pid:
+            os.kill(self._root, received.si_signo)
+
+    def _root_has_ended(self) -> bool:
+        try:
+            return self._root in self._wait_statuses or read_stat(self._root).ended
+        except GONE:
+            return True
+
+    def _keep_off_cpu(self, cpu: int) -> None:
+        """The sampler's CPU is the one that the program is using."""
+        if cpu != self._sampler_cpu:
+            self._sampler_cpu = cpu
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, self._cpus - {cpu} or self._cpus)

@@ -1,0 +1,103 @@
+"""Looks at every thread of a live process, once or a few times, without making a recording."""
+
+import contextlib
+import random
+import time
+from typing import NamedTuple
+
+from truthprof.errors import TruthprofError
+from truthprof.profile.vocabulary import NO_PYTHON_FRAME, State
+from truthprof.record.capture import Capture
+from truthprof.record.kernel import allow_many_files
+from truthprof.record.modes import open_capture
+from truthprof.record.options import Options
+from truthprof.record.preflight import require_python
+from truthprof.record.priority import become_punctual
+from truthprof.record.sampler import describe_failure
+from truthprof.record.sources import Sources
+from truthprof.target.linetable import position_of
+from truthprof.target.process import PythonProcess, Thread
+from truthprof.target.procfs import GONE
+from truthprof.target.threadstates import RuntimeLost
+from truthprof.target.variables import local_variables
+
+_LONGEST_PERIOD, _USUAL_DURATION, _SHORTEST_PERIOD = 0.2, 3.0, 0.002
+
+
+class LiveFrame(NamedTuple):
+    function: str
+    file: str
+    line: int
+    source: str
+    variables: dict[str, str]
+
+
+class ThreadSnapshot(NamedTuple):
+    tid: int
+    name: str
+    state: State
+    #: Root first.
+    frames: list[LiveFrame]
+
+
+def take_pauses(pid: int, count: int, with_locals: bool, options: Options) -> list[list[ThreadSnapshot]]:
+    """Fewer than `count` if the process ends first. Leaves our own scheduling changed."""
+    runtime = require_python(pid)
+    camera = _Camera(open_capture(options.capture), with_locals)
+    camera.sources.add_process(pid, ran_before=True)
+    allow_many_files()
+    become_punctual(options.priority)
+    period = max(min(_USUAL_DURATION / count, _LONGEST_PERIOD), _SHORTEST_PERIOD) if count > 1 else 0
+    pauses, began = [], time.monotonic()
+    try:
+        process = PythonProcess(pid, runtime)
+        for index in range(count):
+            time.sleep(max(began + (index + random.random()) * period - time.monotonic(), 0))
+            pauses.append(camera.pause(process))
+    except (OSError, RuntimeLost, TruthprofError) as failure:
+        if problem := describe_failure(pid, failure):
+            raise TruthprofError(f"cannot sample process {pid}: {problem}") from None
+    if not any(pauses):
+        raise TruthprofError(f"process {pid} ended before it could be read")
+    return pauses
+
+
+class _Camera:
+    def __init__(self, capture: Capture, with_locals: bool) -> None:
+        self.sources = Sources()
+        self._capture, self._with_locals = capture, with_locals
+
+    def pause(self, process: PythonProcess) -> list[ThreadSnapshot]:
+        self._capture.arrived = time.monotonic_ns()
+        process.states.rescan()
+        process.update()
+        snapshots = []
+        for thread in [thread for thread in process.threads.values() if thread.reader.states]:
+            with contextlib.suppress(*GONE):
+                snapshots.append(self._snapshot(process, thread))
+        return snapshots
+
+    def _snapshot(self, process: PythonProcess, thread: Thread) -> ThreadSnapshot:
+        reader, task = thread.reader, thread.task
+        variables: dict[int, dict[str, str]] = {}
+
+        def read(now: int) -> bool:
+            whole = reader.read(now)
+            for depth, site in enumerate(reader.sites if self._with_locals else []):
+                variables[depth] = local_variables(process.objects, reader, depth) if site else {}
+            return whole
+
+        seen = self._capture.observe(task, task.schedstat(), None, read, follow=True)
+        assert not isinstance(seen, int)
+        if not seen.proof:
+            reader.give_up()
+            variables.clear()
+        frames = []
+        for depth, site in enumerate(reader.sites):
+            if site:
+                function, file, first_line, linetable, instruction = site
+                line = position_of(linetable, first_line, instruction).line
+                source = self.sources.line(process.pid, file, line)
+                frames.append(LiveFrame(function, file, line, source, variables.get(depth, {})))
+        name = process.name_of(thread) or task.name()
+        return ThreadSnapshot(task.tid, name, seen.state, frames or [LiveFrame(NO_PYTHON_FRAME, "", 0, "", {})])

@@ -1,0 +1,55 @@
+"""Reads source lines as the profiled process sees them, which may be in another mount namespace."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+import stat
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from truthprof.target.procfs import read_stat, seconds_since_boot
+
+_LARGEST_FILE = 4 << 20
+_LONGEST_LINE = 400
+_CLOCK_MARGIN = 1.0
+
+
+class _View(NamedTuple):
+    root: int
+    cwd: Path
+    #: A file that changed after this may no longer be what the process runs.
+    trusted_until: float
+
+
+class Sources:
+    def __init__(self) -> None:
+        self._views: dict[int, _View] = {}
+
+    def add_process(self, pid: int, ran_before: bool) -> None:
+        """Holds on to its root folder, since the process may end before its samples are written."""
+        with contextlib.suppress(OSError):
+            boot = time.time() - seconds_since_boot()
+            trusted_until = boot + read_stat(pid).started + _CLOCK_MARGIN if ran_before else float("inf")
+            cwd = Path(f"/proc/{pid}/cwd").readlink()
+            self._views[pid] = _View(os.open(f"/proc/{pid}/root", os.O_PATH), cwd, trusted_until)
+
+    def remove_process(self, pid: int) -> None:
+        if view := self._views.pop(pid, None):
+            os.close(view.root)
+
+    def line(self, pid: int, file: str, number: int) -> str:
+        """Empty if it cannot be had."""
+        with contextlib.suppress(KeyError, OSError, ValueError, SyntaxError, LookupError):
+            view = self._views[pid]
+            path = Path(f"/proc/self/fd/{view.root}/{view.cwd / file}")
+            facts = path.stat()
+            if stat.S_ISREG(facts.st_mode) and facts.st_size <= _LARGEST_FILE and facts.st_mtime < view.trusted_until:
+                return _read_lines(path, facts.st_ino, facts.st_mtime_ns)[number - 1][:_LONGEST_LINE]
+        return ""
+
+
+@functools.lru_cache(maxsize=16)
+def _read_lines(path: Path, *_version: int) -> list[str]:
+    return importlib.util.decode_source(path.read_bytes()).split("\n")

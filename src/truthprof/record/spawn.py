@@ -1,0 +1,56 @@
+"""Starts the sampler process, which in turn starts the program.
+
+Both we and the sampler are then the program's ancestors, the only ones that Yama lets read it by default.
+"""
+
+import contextlib
+import functools
+import gc
+import os
+import traceback
+from collections.abc import Sequence
+
+from truthprof.errors import TruthprofError
+from truthprof.record.kernel import allow_many_files, name_this_process
+from truthprof.record.launch import Inheritance, forward_unless_received, launch
+from truthprof.record.messages import Failed, Launched, Link
+from truthprof.record.modes import open_capture
+from truthprof.record.options import Options
+from truthprof.record.priority import become_punctual
+from truthprof.record.sampler import Sampler
+
+
+def spawn_sampler(link: Link, options: Options, program: Sequence[str] | int, inheritance: Inheritance) -> int:
+    """`program` is a command to launch, or the id of a process that runs already."""
+    if pid := os.fork():
+        link.sampler_end.close()
+        return pid
+    try:
+        link.recorder_end.close()
+        with contextlib.suppress(EOFError, ConnectionError):
+            _serve(link, options, program, inheritance)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        # The program's exit status is left uncollected. It passes to the recorder, who adopts our orphans.
+        os._exit(0)
+
+
+def _serve(link: Link, options: Options, program: Sequence[str] | int, inheritance: Inheritance) -> None:
+    try:
+        capture = open_capture(options.capture)
+        if isinstance(program, int):
+            pid = program
+        else:
+            child = launch(program, inheritance)
+            pid, child.returncode = child.pid, 0  # Else Popen would collect the status when it is freed.
+    except TruthprofError as error:
+        link.sampler_end.send(Failed(str(error), error.status))
+        return
+    link.sampler_end.send(Launched(pid))
+    inheritance.release()
+    name_this_process(b"tprof-sampler")
+    allow_many_files()
+    gc.freeze()
+    become_punctual(options.priority)
+    Sampler(link, capture, options, functools.partial(forward_unless_received, pid)).serve()

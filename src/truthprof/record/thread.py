@@ -1,0 +1,115 @@
+"""Samples one thread, and keeps the kernel's account of its time."""
+
+from time import monotonic_ns
+
+from truthprof.profile.vocabulary import State
+from truthprof.record.capture import Capture, Sighting, sighting_from
+from truthprof.record.messages import Batch
+from truthprof.record.schedule import Tick
+from truthprof.target.process import Thread
+
+#: Ticks without running, after which we stop asking whether a waiting thread has become runnable.
+IDLE_AFTER = 12
+#: What the two switches around a pause add to the time that the sampler can measure itself.
+_SWITCHES = 25_000
+_RUNNING, _QUEUED, _WAITING = State.RUNNING, State.QUEUED, State.WAITING
+
+
+class WatchedThread:
+    """Writes a sample only when something has changed. Until the next, the thread holds its state and stack."""
+
+    def __init__(self, thread: Thread, number: int, capture: Capture, batch: Batch) -> None:
+        self.thread = thread
+        self.number = number
+        self.last: Sighting | None = None
+        self.idle_ticks = 0
+        self.ran_since_report = False
+        self._schedstat, self._reader = thread.task.schedstat, thread.reader
+        self._capture, self._batch = capture, batch
+        self._sampled_until = 0
+        self._on_cpu = self._stalled = self._queued = 0
+
+    def visit(self, tick: Tick, follow: bool) -> int | None:
+        """Without `follow`, this may return the CPU that the thread runs on and leave it unsampled."""
+        began = monotonic_ns()
+        schedstat = self._schedstat()
+        last, reader, capture = self.last, self._reader, self._capture
+        if last is not None and schedstat == last.proof:
+            self._stay(last, tick)
+            return None
+        if reader.states:
+            seen = capture.observe(self.thread.task, schedstat, last, reader.read, follow)
+            if isinstance(seen, int):
+                return seen
+            if not seen.proof:
+                reader.give_up()
+        else:  # With no stack to read, there is no need to hold it.
+            reader.read(began)
+            runnable = self.thread.task.placement()[0]
+            seen = sighting_from(schedstat, _RUNNING if runnable else _WAITING, -1, began, still=not runnable)
+        if last is None:
+            paused = 0
+            self._assume(seen.state, seen.held_at - tick.start)
+        else:
+            paused = self._account(last, seen, tick)
+        late = tick.late + (seen.held_at - began if seen.held_at > began else 0)
+        self._batch.samples.append((self.number, tick.start, tick.end, seen.state, late, paused, *reader.take_change()))
+        self.last, self._sampled_until = seen, tick.end
+        self.idle_ticks, self.ran_since_report = 0, True
+        return None
+
+    def sampled_in(self, tick: Tick) -> bool:
+        return self._sampled_until == tick.end
+
+    def report_clocks(self) -> None:
+        if self.ran_since_report:
+            self._batch.clocks.append((self.number, self._on_cpu, self._stalled, self._queued))
+            self._on_cpu = self._stalled = self._queued = 0
+            self.ran_since_report = False
+
+    def finish(self, at: int) -> None:
+        if self.last is not None:
+            self.ran_since_report = True
+            held = self.last.state is _QUEUED
+            self._assume(self.last.state, (at if held else self._sampled_until) - self.last.held_at)
+            self.report_clocks()
+        self._batch.endings.append((self.number, max(at, self._sampled_until)))
+
+    def _stay(self, last: Sighting, tick: Tick) -> None:
+        """It has not been on a CPU, so its stack is the same. It may have come to be waiting for one."""
+        self.idle_ticks += 1
+        if last.state is _RUNNING or (
+            last.state is _WAITING and self.idle_ticks < IDLE_AFTER and self.thread.task.placement()[0]
+        ):
+            last.state, self._sampled_until = _QUEUED, tick.end
+            self._batch.samples.append(
+                (self.number, tick.start, tick.end, _QUEUED, tick.late, 0, *self._reader.take_change())
+            )
+
+    def _account(self, last: Sighting, seen: Sighting, tick: Tick) -> int:
+        """Add the kernel's times between two sightings to the totals. Returns how long we paused the thread."""
+        on_cpu, queued = seen.cpu_time - last.cpu_time, seen.queue_time - last.queue_time
+        paused = stalled = 0
+        if last.state is _RUNNING:
+            # The kernel counts our pause as time in the queue.
+            paused = queued if queued < tick.previous_pause + _SWITCHES else tick.previous_pause
+            if seen.state is _RUNNING and seen.turns == last.turns + 1:
+                # It cannot have slept, so the rest went to interrupts or to the hypervisor.
+                stalled = seen.held_at - last.held_at - on_cpu - queued - last.stopped_for
+        elif last.state is _WAITING and self.idle_ticks >= IDLE_AFTER:
+            queued = min(queued, tick.woke - tick.start)  # Any more is already recorded as waiting.
+        if self._capture.tells_queued:
+            self._queued += queued - paused
+        else:
+            stalled += queued - paused
+        paused += last.stopped_for
+        self._on_cpu += on_cpu
+        self._stalled += stalled + paused
+        return paused
+
+    def _assume(self, state: State, duration: int) -> None:
+        """The kernel's account runs from the first sighting to the last. Their states stand for the two ends."""
+        if state is _RUNNING:
+            self._on_cpu += duration
+        elif state is _QUEUED:
+            self._queued += duration

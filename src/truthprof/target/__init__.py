@@ -1,0 +1,1 @@
+"""Reading another process: its memory, its /proc files and its CPython structures."""

@@ -1,0 +1,115 @@
+"""Names the code that frames run. Addresses are reused, so what is cached gets checked again."""
+
+import time
+from collections.abc import Iterable
+
+from truthprof.profile.vocabulary import UNREAD
+from truthprof.target.layout import record_at
+from truthprof.target.memory import SPAN, Unreadable
+from truthprof.target.objects import Objects
+
+#: A place in the code: qualified name, file, first line, line table, index of the instruction.
+#: A plain tuple, because thousands cross to the writer each second.
+Site = tuple[str, str, int, bytes, int]
+
+UNREAD_SITE: Site = (UNREAD, "", 0, b"", 0)
+TAG_BITS = 3  # From 3.14 on, frames keep flags in the low bits of their references.
+
+_SETTLES_AFTER = 250_000_000
+_MAX_CACHED_BYTES = 8 << 20
+_BYTES_PER_CODE = 2000
+_MAX_GUARDED_TABLE = 256
+_MAX_THREAD_COPIES = 1 << 16
+
+
+class Code(dict[int, Site | None]):
+    """One code object: maps an instruction's address to its site, or to None for a frame still being pushed."""
+
+    __slots__ = ("_address", "_entry", "_facts", "_objects", "_size", "expected", "settles_at", "spans")
+
+    def __init__(self, objects: Objects, address: int) -> None:
+        layout = objects.layout
+        header = objects.memory.read(address, layout.code_bytecode)
+
+        def member(offset: int, size: int = 8) -> int:
+            return int.from_bytes(header[offset : offset + size], "little")
+
+        function, *function_guard = objects.text_and_storage(member(layout.code_qualname))
+        file, *file_guard = objects.text_and_storage(member(layout.code_file))
+        linetable = objects.bytes_value(member(layout.code_linetable))
+        self._facts = function, file, member(layout.code_first_line, 4), linetable
+        self._objects, self._address = objects, address
+        self._size = 2 * member(layout.object_size)
+        self._entry = member(layout.code_first_traceable, 4)
+        self.settles_at = time.monotonic_ns() + _SETTLES_AFTER
+
+        # These members never change, and from 3.12 on they include a serial number.
+        guards = [(address + layout.code_first_line, header[layout.code_first_line : layout.code_linetable + 8])]
+        if layout.code_version is None:  # The strings of the next code object may be at the same addresses too.
+            table_guard = member(layout.code_linetable) + layout.bytes_data, linetable[:_MAX_GUARDED_TABLE]
+            guards += [tuple(function_guard), tuple(file_guard), table_guard]  # type: ignore[list-item]
+        #: As long as these spans hold the `expected` bytes, the address holds the same code.
+        self.spans = b"".join([SPAN.pack(start, len(data)) for start, data in guards])
+        self.expected = b"".join([data for _, data in guards])
+
+    def __missing__(self, instruction: int) -> Site | None:
+        index = self._offset_of(instruction) >> 1
+        site = self[instruction] = (*self._facts, index) if index >= self._entry else None
+        return site
+
+    def footprint(self) -> int:
+        return _BYTES_PER_CODE + len(self._facts[3])
+
+    def _offset_of(self, instruction: int) -> int:
+        objects, layout = self._objects, self._objects.layout
+        # Before 3.13, a frame that has not started points just before its first instruction.
+        if -2 <= (offset := instruction - self._address - layout.code_bytecode) < self._size:
+            return offset
+        if layout.code_thread_copies is not None:  # Free-threaded builds copy bytecode for each thread.
+            copies = objects.word(self._address + layout.code_thread_copies)
+            for start in objects.words(copies + 8, min(objects.word(copies), _MAX_THREAD_COPIES)):
+                if 0 <= instruction - start < self._size:
+                    return instruction - start
+        raise Unreadable
+
+
+class CodeCache(dict[int, Code]):
+    """The code objects of one process, by the reference that frames hold."""
+
+    def __init__(self, objects: Objects) -> None:
+        self.objects = objects
+        #: Set once long-lived code has been replaced unnoticed. From then on, no check is ever skipped.
+        self.volatile = False
+        self._code_type = 0
+        self._footprint = 0
+        self._type_of = record_at((objects.layout.object_type, "Q"))
+
+    def __missing__(self, reference: int) -> Code:
+        address = reference & ~TAG_BITS
+        (kind,) = self.objects.members(self._type_of, address)
+        if kind != self._code_type:
+            if self.objects.type_name(address) != "code":
+                raise Unreadable
+            self._code_type = kind
+        code = Code(self.objects, address)
+        self._footprint += code.footprint()
+        if self._footprint > _MAX_CACHED_BYTES:
+            self.clear()
+            self._footprint = 0
+        self[reference] = code
+        return code
+
+    def drop_replaced(self, references: Iterable[int]) -> set[int]:
+        """Forget, and return, those of the references whose address now holds something else."""
+        cached = {reference: self[reference] for reference in references if reference in self}
+        if not cached or self._unchanged(cached.values()):
+            return set()
+        replaced = {reference for reference, code in cached.items() if not self._unchanged([code])}
+        for reference in replaced:
+            self._footprint -= self.pop(reference).footprint()
+        return replaced
+
+    def _unchanged(self, codes: Iterable[Code]) -> bool:
+        expected = b"".join([code.expected for code in codes])
+        spans = b"".join([code.spans for code in codes])
+        return self.objects.memory.gather(spans, len(expected)).tobytes() == expected

@@ -1,0 +1,65 @@
+"""Copies, in one system call, the pages that a thread's stack is expected to lie in."""
+
+from truthprof.target.memory import SPAN, Memory
+
+_PAGE_BITS = 12
+_PAGE = 1 << _PAGE_BITS
+_TRIM_EVERY = 16
+_KEEP_UNUSED_FOR = 2
+
+
+class Mirror:
+    """A stack mostly lies where it lay last time. A page that was not expected costs one more read."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._round = 0
+        self._last_used: dict[int, int] = {}
+        #: Page number to offset in `_copy` and length. A record that crosses into the next page lengthens it.
+        self._planned: dict[int, tuple[int, int]] = {}
+        self._unplanned: dict[int, bytes] = {}
+        self._spans = b""
+        self._size = 0
+        self._copy = memoryview(b"")
+
+    def refresh(self) -> None:
+        """Take a new copy. It lasts until the next `gather` on any memory."""
+        self._round += 1
+        if self._unplanned or len(self._copy) < self._size or not self._round % _TRIM_EVERY:
+            self._plan()
+        self._copy = self._memory.gather(self._spans, self._size)
+
+    def window(self, address: int, size: int) -> tuple[bytes | memoryview, int, int, int]:
+        """(data, base, low, high): `size` bytes at any `a` from low to high are at `data[a - base]`."""
+        page = address >> _PAGE_BITS
+        low = page << _PAGE_BITS
+        self._last_used[page] = self._round
+        if planned := self._planned.get(page):
+            offset, length = planned
+            if address + size <= low + length and offset + length <= len(self._copy):
+                return self._copy, low - offset, low, low + length - size
+        length = max(_PAGE, address + size - low)
+        data = self._unplanned.get(page)
+        if data is None or len(data) < length:
+            data = self._unplanned[page] = self._memory.read(low, length)
+        return data, low, low, low + len(data) - size
+
+    def _plan(self) -> None:
+        # A copy stops at the first unmapped page. Pages from there on are dropped or move to the end,
+        # and new ones are added root first, so those that stay mapped gather at the front.
+        oldest = self._round - _KEEP_UNUSED_FOR
+        lengths = {
+            page: length
+            for page, (offset, length) in self._planned.items()
+            if self._last_used[page] >= oldest and offset + length <= len(self._copy)
+        }
+        for page in reversed(self._unplanned):
+            lengths[page] = len(self._unplanned[page])
+        self._unplanned.clear()
+        self._last_used = {page: self._last_used[page] for page in lengths}
+        self._spans = b"".join([SPAN.pack(page << _PAGE_BITS, length) for page, length in lengths.items()])
+        self._planned.clear()
+        self._size = 0
+        for page, length in lengths.items():
+            self._planned[page] = self._size, length
+            self._size += length

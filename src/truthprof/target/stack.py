@@ -1,0 +1,170 @@
+"""The one reader of Python stacks. The caller sees to it that the thread stands still meanwhile."""
+
+from itertools import compress, count
+from operator import ne
+
+from truthprof.target.code import TAG_BITS, UNREAD_SITE, CodeCache, Site
+from truthprof.target.layout import record_at
+from truthprof.target.memory import WORD, Unreadable
+from truthprof.target.mirror import Mirror
+from truthprof.target.threadstates import ThreadState
+
+MAX_DEPTH = 200_000
+_RECHECK_EVERY = 10_000_000
+_LAP = range(64)
+# Owners of a frame. From 3 up it is a shim that the interpreter puts under each call from C.
+_THREAD, _GENERATOR, _SHIM = 0, 1, 3
+
+#: Reference to the code, address of the caller's frame, address of the instruction, owner.
+RawFrame = tuple[int, int, int, int]
+
+
+class StackReader:
+    """Holds one thread's latest stack, and does work only for the part that differs from the one before."""
+
+    def __init__(self, codes: CodeCache) -> None:
+        layout = codes.objects.layout
+        #: One for each interpreter that the thread has entered, the innermost first.
+        self.states: list[ThreadState] = []
+        #: A state in `states` that has been freed, or has passed to another thread.
+        self.stale: ThreadState | None = None
+        #: Whether a thread has been started since this one's state was made.
+        self.has_younger = False
+        #: The stack, root first. None stands for a frame that a traceback would not show.
+        self.sites: list[Site | None] = []
+        self._frames: list[RawFrame] = []
+        self._top = 0
+        self._kept = 0
+        self._settled_depth = 0
+        self._recheck_at = 0
+        self._codes = codes
+        self._mirror = Mirror(codes.objects.memory)
+        self._cframe_frame = layout.cframe_frame
+        self._root_owners = (_THREAD,) if layout.minor == 11 else (_SHIM, _SHIM + 1)
+        self._state = record_at(
+            (0, "Q"), (layout.state_interp, "Q"), (layout.state_frame, "Q"), (layout.state_tid, "Q")
+        )
+        self._frame = record_at(
+            (layout.frame_code, "Q"),
+            (layout.frame_previous, "Q"),
+            (layout.frame_instruction, "Q"),
+            (layout.frame_owner, "B"),
+        )
+
+    def read(self, now: int) -> bool:
+        """Update `sites`. False if the stack was not whole; an [unread] frame then marks the gap."""
+        frames: list[RawFrame] = []
+        self._mirror.refresh()
+        try:
+            for state in self.states:
+                self._walk(state, frames)
+            whole = True
+        except Unreadable:
+            whole = False
+        frames.reverse()
+        if whole and self._name(frames, now):
+            return True
+        self._salvage(frames, whole)
+        return False
+
+    def give_up(self) -> None:
+        """Record that the thread could not be read at all."""
+        self._salvage([], rooted=False)
+
+    def take_change(self) -> tuple[int, list[Site | None]]:
+        """How many of the sites that were last taken still stand, and those that follow them."""
+        kept, self._kept = self._kept, len(self.sites)
+        return kept, self.sites[kept:]
+
+    def frame_at(self, depth: int) -> tuple[int, int]:
+        """The addresses of the frame behind `sites[depth]` and of its code."""
+        if depth >= len(self._frames):
+            raise Unreadable
+        address = self._frames[depth + 1][1] if depth + 1 < len(self._frames) else self._top
+        return address, self._frames[depth][0] & ~TAG_BITS
+
+    def _walk(self, state: ThreadState, frames: list[RawFrame]) -> None:
+        window = self._mirror.window
+        address, interp, tid = state
+        try:
+            data, base, _, _ = window(address, self._state.size)
+        except Unreadable:
+            self.stale = state
+            return
+        self.has_younger, its_interp, address, its_tid = self._state.unpack_from(data, address - base)
+        if its_interp != interp or its_tid != tid:
+            self.stale = state
+            return
+        if self._cframe_frame is not None:
+            address += self._cframe_frame
+            data, base, _, _ = window(address, WORD.size)
+            (address,) = WORD.unpack_from(data, address - base)
+        if not address:
+            return
+        if not frames:
+            self._top = address
+        unpack, size, append = self._frame.unpack_from, self._frame.size, frames.append
+        low = high = 0
+        lap_starts = set()  # A cycle must bring one of these round again.
+        while address not in lap_starts and len(frames) < MAX_DEPTH:
+            lap_starts.add(address)
+            for _ in _LAP:
+                if not low <= address <= high:
+                    data, base, low, high = window(address, size)
+                frame = unpack(data, address - base)
+                append(frame)
+                if not (address := frame[1]):
+                    if frame[3] in self._root_owners:
+                        return
+                    break  # Caught while a frame was being linked or unlinked.
+            else:
+                continue
+            break
+        raise Unreadable
+
+    def _name(self, frames: list[RawFrame], now: int) -> bool:
+        old, codes = self._frames, self._codes
+        shared = min(len(frames), len(old))
+        same = next(compress(count(), map(ne, frames, old)), shared)
+        # A frame keeps its code alive. So where the same calls lead to the same long-lived code as in the
+        # last sample, only an occasional check is needed, against a swap between the two samples.
+        moved_on = same < shared and frames[same][0] == old[same][0]
+        trusted = min(same + moved_on, self._settled_depth)
+        check_from = trusted
+        if now >= self._recheck_at or codes.volatile:
+            check_from, self._recheck_at = 0, now + _RECHECK_EVERY
+        if check_from < len(frames) and (
+            replaced := codes.drop_replaced({frame[0] for frame in frames[check_from:] if frame[3] < _SHIM})
+        ):
+            first = next(depth for depth, frame in enumerate(frames) if frame[0] in replaced)
+            codes.volatile |= first < trusted
+            same, trusted = min(same, first), min(trusted, first)
+        # Another thread may have found a replacement first, so name afresh whatever is not trusted.
+        start = min(same, check_from)
+        try:
+            fresh = [codes[code][at] if owner < _SHIM else None for code, _, at, owner in frames[start:]]
+            for code, _, _, owner in frames[trusted:]:
+                if owner < _SHIM and codes[code].settles_at > now:
+                    break
+                trusted += 1
+        except Unreadable:
+            return False
+        if start < same and fresh[: same - start] != self.sites[start:same]:
+            same = start
+        self.sites[start:] = fresh
+        self._frames, self._settled_depth = frames, trusted
+        if same < self._kept:
+            self._kept = same
+        return True
+
+    def _salvage(self, frames: list[RawFrame], rooted: bool) -> None:
+        codes = self._codes
+        codes.drop_replaced({frame[0] for frame in frames})
+        sites: list[Site | None] = [] if rooted else [UNREAD_SITE]
+        for code, _, at, owner in dict.fromkeys(frames):  # Without the repeats of a cycle.
+            try:
+                sites.append(codes[code][at] if owner < _SHIM else None)
+            except Unreadable:
+                if sites[-1:] != [UNREAD_SITE]:
+                    sites.append(UNREAD_SITE)
+        self.sites, self._frames, self._kept, self._settled_depth = sites, [], 0, 0

@@ -1,0 +1,1 @@
+"""Ways to show a profile. They only read it."""

@@ -1,0 +1,61 @@
+"""The report for programs. docs/reports.md describes each field; fields may be added, but never change."""
+
+from typing import Any
+
+from truthprof.profile.model import UNITS, Frame
+from truthprof.profile.statistics import Estimate
+from truthprof.profile.tally import Grouping, Row, Tally
+from truthprof.views.findings import find
+from truthprof.views.trust import assess
+
+
+def report(
+    everything: Tally, shown: Tally, grouping: Grouping, rows: int | None, findings: int | None
+) -> dict[str, Any]:
+    """The rows cover `everything`. The findings and the trust cover what is `shown`, as on the first screen."""
+    trust = assess(shown)
+
+    def spot(frame: Frame, estimate: Estimate) -> dict[str, Any]:
+        return _frame(frame) | estimate._asdict() | {"share": estimate.value / shown.total}
+
+    return {
+        "metric": everything.metric,
+        "unit": UNITS[everything.metric],
+        "total": everything.total,
+        "elapsed": everything.profile.elapsed,
+        "idle": shown.folded,
+        "trust": {
+            "samples": trust.samples,
+            "unread": trust.unread,
+            "late": trust.late,
+            "missed": trust.missed,
+            "too_few": trust.too_few,
+            **trust.provenance._asdict(),
+        },
+        "findings": [
+            spot(finding.frame, finding.estimate)
+            | {
+                "states": {state.name.lower(): share for state, share in finding.states.items()},
+                "inside": [spot(*inner) for inner in finding.inside],
+            }
+            for finding in find(shown, findings)
+        ],
+        "rows": [_row(row) for row in everything.rows(grouping, rows)],
+    }
+
+
+def _frame(frame: Frame) -> dict[str, Any]:
+    fields = frame._asdict()
+    del fields["first_line"]
+    return fields
+
+
+def _row(row: Row) -> dict[str, Any]:
+    value, low, high = row.inclusive
+    fields = {"function": row.function, "file": row.file, "line": row.line, "self": row.self}
+    fields |= {"inclusive": value, "low": low, "high": high}
+    if row.stack:
+        fields["stack"] = [{"function": f.function, "file": f.file, "line": f.line} for f in row.stack]
+    if row.thread:
+        fields |= {"pid": row.thread.pid, "tid": row.thread.tid}
+    return fields

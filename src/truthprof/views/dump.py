@@ -1,0 +1,64 @@
+"""Shows a few pauses of a live process."""
+
+from collections import Counter, defaultdict
+
+from rich.console import Console
+from rich.text import Text
+
+from truthprof.profile.statistics import succession
+from truthprof.profile.text import printable
+from truthprof.profile.vocabulary import State
+from truthprof.record.snapshot import LiveFrame, ThreadSnapshot
+from truthprof.views.wording import STATE_NAMES, place, plural
+
+_MOST_STACKS = 3
+
+
+def show_pauses(console: Console, pauses: list[list[ThreadSnapshot]]) -> None:
+    by_thread = defaultdict(list)
+    for pause in pauses:
+        for snapshot in pause:
+            by_thread[snapshot.tid].append(snapshot)
+    for snapshots in by_thread.values():
+        last = snapshots[-1]
+        states = Counter(snapshot.state for snapshot in snapshots)
+        doing = ", ".join(
+            f"{STATE_NAMES[state]} in {count} of {len(snapshots)}" if len(pauses) > 1 else STATE_NAMES[state]
+            for state, count in states.most_common()
+        )
+        console.print(Text.assemble((printable(last.name), "bold"), f"  (thread {last.tid}, {doing})"), soft_wrap=True)
+        stacks = Counter(_lines(snapshot) for snapshot in snapshots)
+        examples = {_lines(snapshot): snapshot for snapshot in snapshots}
+        for stack, count in stacks.most_common(_MOST_STACKS):
+            if len(pauses) > 1:
+                console.out(f"  in {plural(count, 'pause')}:")
+            console.out("\n".join(line for frame in reversed(examples[stack].frames) for line in _frame_lines(frame)))
+        # A thread that never moved has its whole stack in every pause, which says nothing more.
+        if len(pauses) > 1 and (len(stacks) > 1 or State.RUNNING in states or len(by_thread) == 1):
+            _show_recurring(console, snapshots)
+        console.out("")
+
+
+def _lines(snapshot: ThreadSnapshot) -> tuple[tuple[str, str, int], ...]:
+    return tuple((frame.function, frame.file, frame.line) for frame in snapshot.frames)
+
+
+def _name(frame: LiveFrame) -> str:
+    return printable(f"{frame.function} ({frame.file}:{frame.line})" if frame.file else frame.function)
+
+
+def _frame_lines(frame: LiveFrame) -> list[str]:
+    lines = [f"    {_name(frame)}", *([f"        {printable(frame.source.strip())}"] if frame.source else [])]
+    return lines + [printable(f"          {name} = {value}") for name, value in frame.variables.items()]
+
+
+def _show_recurring(console: Console, snapshots: list[ThreadSnapshot]) -> None:
+    seen = Counter(line for snapshot in snapshots for line in dict.fromkeys(reversed(_lines(snapshot))))
+    sources = {(f.function, f.file, f.line): f.source for snapshot in snapshots for f in snapshot.frames}
+    recurring = [(line, count) for line, count in seen.most_common() if count > 1]
+    console.out("  removing a line would save (95% interval):" if recurring else "  no line recurred; raise -n")
+    for (function, file, line), count in recurring:
+        value, low, high = succession(count, len(snapshots))
+        amount = f"{value:4.0%} ({low:.0%} to {high:.0%})"
+        where = f"{printable(function)}  {place(file, line)}  {printable(sources[function, file, line].strip())}"
+        console.out(f"    {amount:19} {count:4}/{len(snapshots)}  {where}".rstrip())

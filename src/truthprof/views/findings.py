@@ -1,0 +1,108 @@
+"""Ranks the lines that are most worth fixing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from truthprof.profile.arrays import Flags, Floats, Ids, first_of_each, sum_by
+from truthprof.profile.model import Frame
+from truthprof.profile.origin import Origin, origin_of
+from truthprof.profile.stacks import NO_STACK, look_up
+from truthprof.profile.statistics import Estimate
+from truthprof.profile.tally import Tally
+from truthprof.profile.vocabulary import State
+
+_SMALLEST_FINDING = 0.01
+_MOST_SPOTS, _SMALLEST_SPOT = 3, 0.03
+#: A hot spot is a line that is heavy and close to the leaves. Each call in between discounts it by this much.
+_DISCOUNT, _REACH = 0.8, 6
+
+
+class Spot(NamedTuple):
+    frame: Frame
+    estimate: Estimate
+
+
+class Finding(NamedTuple):
+    #: The part of the line that took the most.
+    frame: Frame
+    estimate: Estimate
+    #: The share of it in each state.
+    states: dict[State, float]
+    #: The lines in libraries that it led to.
+    inside: list[Spot]
+
+
+def find(tally: Tally, limit: int | None) -> list[Finding]:
+    """Each sample is charged to the innermost line of the user's own code, or else to a library's hot spot."""
+    return _Finder(tally).findings(limit) if tally.total > 0 else []
+
+
+class _Finder:
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+        self._frames, self._stacks, self._samples = (tally.profile.frames, tally.profile.stacks, tally.profile.samples)
+        origin = np.array([origin_of(frame.file, frame.source) for frame in self._frames])[self._stacks.frame]
+        self._line = first_of_each(frame.line_key for frame in self._frames)[self._stacks.frame]
+        self._outermost = self._stacks.outermost(self._line)
+        self._anchor = self._stacks.nearest((origin == Origin.OWN) & ~self._generated())
+        self._is_own = self._anchor == np.arange(len(self._stacks))
+        # Time in the standard library says more when it is charged to the library line that asked for it.
+        library = self._stacks.nearest(origin == Origin.LIBRARY)
+        leaf = np.where(library > self._anchor, library, np.arange(len(self._stacks)))
+        self._leaf = look_up(leaf, self._samples.stack)
+
+    def findings(self, limit: int | None) -> list[Finding]:
+        tally = self._tally
+        anchor = look_up(self._anchor, self._samples.stack)
+        line = look_up(self._line, anchor)
+        weights = sum_by(line + 1, tally.weights, len(self._frames) + 1)[1:]
+        least = _SMALLEST_FINDING * tally.total if limit else 0
+        found = []
+        for key in np.argsort(-weights)[:limit]:
+            if weights[key] > least:
+                rows = line == key
+                spots = self._hot_spots(rows, _MOST_SPOTS, _SMALLEST_SPOT * tally.total)
+                found.append(self._finding(rows, anchor, [self._spot(*spot) for spot in spots]))
+        for rows, stacks in self._hot_spots(anchor == NO_STACK, limit or len(self._frames), least):
+            found.append(self._finding(rows, stacks, []))
+        return sorted(found, key=lambda finding: -finding.estimate.value)[:limit]
+
+    def _generated(self) -> Flags:
+        """Code from a string is the user's if it is the program, as with `python -c`. Else a library made it."""
+        from_string = np.array([frame.file.startswith("<") for frame in self._frames])[self._stacks.frame]
+        return from_string & (self._stacks.nearest(~from_string) != NO_STACK)
+
+    def _finding(self, rows: Flags, stacks: Ids, inside: list[Spot]) -> Finding:
+        states = sum_by(self._samples.state, self._tally.weights * rows, len(State))
+        shares = {state: float(states[state] / states.sum()) for state in State}
+        return Finding(*self._spot(rows, stacks), shares, inside)
+
+    def _spot(self, rows: Flags, stacks: Ids) -> Spot:
+        frames = sum_by(self._stacks.frame[stacks[rows]], self._tally.weights[rows], 0)
+        return Spot(self._frames[frames.argmax()], self._tally.estimate(rows))
+
+    def _hot_spots(self, rows: Flags, most: int, least: float) -> list[tuple[Flags, Ids]]:
+        """Library lines that share the rows out: each one's rows, and the stack at which each row meets it."""
+        spots: list[tuple[Flags, Ids]] = []
+        rows = rows & (self._tally.weights > 0)
+        while len(spots) < most and self._tally.weights[rows].sum() > least:
+            scores = self._closeness(sum_by(self._leaf[rows], self._tally.weights[rows], len(self._stacks)))
+            if not scores.any():
+                break
+            met_at = look_up(self._stacks.nearest(self._line == scores.argmax()), self._samples.stack)
+            under = rows & (met_at > look_up(self._anchor, self._samples.stack))
+            if self._tally.weights[under].sum() <= least:
+                break
+            spots.append((under, met_at))
+            rows = rows & ~under
+        return sorted(spots, key=lambda spot: -self._tally.weights[spot[0]].sum())
+
+    def _closeness(self, weights: Floats) -> Floats:
+        """By line: the weight at and below it, discounted by distance, without crossing the user's own code."""
+        total = np.zeros_like(weights)
+        for _ in range(_REACH):
+            weights = weights * ~self._is_own
+            total += weights
+            weights = _DISCOUNT * sum_by(self._stacks.parent + 1, weights, len(weights) + 1)[1:]
+        return sum_by(self._line, total * self._outermost, len(self._frames))

@@ -1,0 +1,44 @@
+"""How far the numbers on show can be trusted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from truthprof.profile.model import LATE, Provenance
+from truthprof.profile.stacks import NO_STACK, look_up
+from truthprof.profile.tally import Tally
+from truthprof.profile.vocabulary import UNREAD
+
+#: With fewer, a share of a half is uncertain by more than ten points.
+ENOUGH_SAMPLES = 100
+
+
+class Trust(NamedTuple):
+    samples: int
+    unread: int
+    late: int
+    #: Seconds for which a sample was overdue.
+    missed: float
+    provenance: Provenance
+
+    @property
+    def too_few(self) -> bool:
+        return self.samples < ENOUGH_SAMPLES
+
+
+def assess(tally: Tally) -> Trust:
+    profile, samples = tally.profile, tally.profile.samples
+    observations = samples.observations * (tally.weights > 0)
+    marked = np.array([frame.function == UNREAD for frame in profile.frames], bool)[profile.stacks.frame]
+    unread = look_up(profile.stacks.nearest(marked), samples.stack) != NO_STACK
+    late = (samples.lateness > LATE) & (observations > 0)
+    # Threads that were sampled at one tick were all late together.
+    _, first = np.unique(samples.start[late], return_index=True)
+    delays = samples.lateness[late][first]
+    return Trust(
+        round(observations.sum()),
+        round(observations[unread].sum()),
+        round(observations[late].sum()),
+        float(delays.sum()),
+        profile.provenance,
+    )

@@ -1,0 +1,142 @@
+"""Writes src/truthprof/target/layouts.json from CPython's own headers.
+
+    python tools/generate_layouts.py INCLUDE_DIR...      # one include/python3.X folder for each version
+
+Nothing is linked or run, so `--cc aarch64-linux-gnu-gcc --check` tests the table for another architecture.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+TABLE = Path(__file__).parent.parent / "src/truthprof/target/layouts.json"
+HEADERS = ["runtime", "interp", "frame", "dict", "object", "code"]
+
+
+def fields(minor, free_threaded):
+    """Each field of Layout: its C expression and, if 3.13+ publishes it, its place in _Py_DebugOffsets."""
+
+    def at(struct, member, published=None):
+        return f"offsetof({struct}, {member})", published
+
+    def since(version, value):
+        return value if minor >= version else None
+
+    interp, state, frame, code = "PyInterpreterState", "PyThreadState", "_PyInterpreterFrame", "PyCodeObject"
+    keys, heap_type = "PyDictKeysObject", "PyHeapTypeObject"
+    gil_holder = at(interp, "_gil.last_holder", "interpreter_state.gil_runtime_state_holder")
+    return {
+        "runtime_interpreters": at("_PyRuntimeState", "interpreters.head", "runtime_state.interpreters_head"),
+        "runtime_gil_holder": at("_PyRuntimeState", "ceval.gil.last_holder") if minor == 11 else None,
+        "interp_gil_holder": since(12, gil_holder),
+        "interp_next": at(interp, "next", "interpreter_state.next"),
+        "interp_threads": at(interp, "threads.head", "interpreter_state.threads_head"),
+        "state_next": at(state, "next", "thread_state.next"),
+        "state_interp": at(state, "interp", "thread_state.interp"),
+        "state_frame": at(state, "current_frame" if minor >= 13 else "cframe", "thread_state.current_frame"),
+        "state_tid": at(state, "native_thread_id", "thread_state.native_thread_id"),
+        "cframe_frame": at("_PyCFrame", "current_frame") if minor < 13 else None,
+        "frame_code": at(frame, "f_executable" if minor >= 13 else "f_code", "interpreter_frame.executable"),
+        "frame_previous": at(frame, "previous", "interpreter_frame.previous"),
+        "frame_instruction": at(frame, "instr_ptr" if minor >= 13 else "prev_instr", "interpreter_frame.instr_ptr"),
+        "frame_owner": at(frame, "owner", "interpreter_frame.owner"),
+        "frame_locals": at(frame, "localsplus", "interpreter_frame.localsplus"),
+        "code_first_line": at(code, "co_firstlineno", "code_object.firstlineno"),
+        "code_version": since(12, at(code, "co_version")),
+        "code_local_names": at(code, "co_localsplusnames", "code_object.localsplusnames"),
+        "code_local_kinds": at(code, "co_localspluskinds", "code_object.localspluskinds"),
+        "code_file": at(code, "co_filename", "code_object.filename"),
+        "code_qualname": at(code, "co_qualname", "code_object.qualname"),
+        "code_linetable": at(code, "co_linetable", "code_object.linetable"),
+        "code_first_traceable": at(code, "_co_firsttraceable"),
+        "code_thread_copies": since(14, at(code, "co_tlbc", "code_object.co_tlbc")) if free_threaded else None,
+        "code_bytecode": at(code, "co_code_adaptive", "code_object.co_code_adaptive"),
+        "object_type": at("PyObject", "ob_type", "pyobject.ob_type"),
+        "object_size": at("PyVarObject", "ob_size", "tuple_object.ob_size"),
+        "object_dict": ("MANAGED_DICT_OFFSET" if minor >= 13 else "-3 * 8", None),
+        "type_name": at("PyTypeObject", "tp_name", "type_object.tp_name"),
+        "type_basic_size": at("PyTypeObject", "tp_basicsize"),
+        "type_keys": at(heap_type, "ht_cached_keys", since(15, "heap_type_object.ht_cached_keys")),
+        "str_state": at("PyASCIIObject", "state", "unicode_object.state"),
+        # offsetof cannot name a bit field. `kind` follows `interned`, which takes two bits or a whole byte.
+        "str_kind_shift": ("8" if free_threaded and minor >= 14 else "2", None),
+        "str_ascii_data": ("sizeof(PyASCIIObject)", "unicode_object.asciiobject_size"),
+        "str_compact_data": ("sizeof(PyCompactUnicodeObject)", None),
+        "bytes_data": at("PyBytesObject", "ob_sval", "bytes_object.ob_sval"),
+        "tuple_items": at("PyTupleObject", "ob_item", "tuple_object.ob_item"),
+        "list_items": at("PyListObject", "ob_item", "list_object.ob_item"),
+        "dict_keys": at("PyDictObject", "ma_keys", "dict_object.ma_keys"),
+        "dict_values": at("PyDictObject", "ma_values", "dict_object.ma_values"),
+        "keys_index_bytes": at(keys, "dk_log2_index_bytes"),
+        "keys_kind": at(keys, "dk_kind"),
+        "keys_count": at(keys, "dk_nentries"),
+        "keys_indices": at(keys, "dk_indices"),
+        "values_items": at("PyDictValues", "values"),
+    }
+
+
+def evaluate(expressions, include, minor, free_threaded, compiler):
+    """Have the compiler print each constant into its assembly output."""
+    headers = [*HEADERS, *(["interpframe"] if minor >= 14 else [])]
+    source = [
+        "#include <Python.h>\n#include <stddef.h>",
+        *(f'#include "internal/pycore_{header}.h"' for header in headers),
+        "_Static_assert(offsetof(PyInterpreterState, threads.head)"
+        ' == offsetof(PyInterpreterState, threads.next_unique_id) + 8, "the serial precedes the head");',
+        "void constants(void) {",
+        *(f'asm volatile("#=> {name} %0" :: "i"((long)({text})));' for name, text in expressions.items()),
+        "}",
+    ]
+    defines = ["-DPy_BUILD_CORE", *(["-DPy_GIL_DISABLED=1"] if free_threaded else [])]
+    includes = [f"-I{include}", f"-I{include}/internal", f"-I{include}/internal/mimalloc"]
+    command = [compiler, "-S", "-xc", "-o-", *defines, *includes, "-"]
+    assembly = subprocess.check_output(command, input="\n".join(source), text=True)
+    return {name: int(value) for name, value in re.findall(r"#=> (\w+) [$#]?(-?\d+)", assembly)}
+
+
+def describe(include, minor, free_threaded, compiler):
+    present = {name: field for name, field in fields(minor, free_threaded).items() if field}
+    offsets = {name: text for name, (text, _) in present.items()}
+    published = {
+        name: f"offsetof(_Py_DebugOffsets, {path})" for name, (_, path) in present.items() if path and minor >= 13
+    }
+    return {
+        "offsets": evaluate(offsets, include, minor, free_threaded, compiler),
+        "published": evaluate(published, include, minor, free_threaded, compiler),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("includes", nargs="+", type=Path)
+    parser.add_argument("--cc", default="cc")
+    parser.add_argument("--check", action="store_true", help="compare with the table, and do not write it")
+    args = parser.parse_args()
+
+    table = json.loads(TABLE.read_text())
+    differences = []
+    for include in args.includes:
+        minor = int(re.search(r"PY_MINOR_VERSION\s+(\d+)", (include / "patchlevel.h").read_text())[1])
+        for suffix in ["", "t"] if minor >= 13 else [""]:
+            build = f"3.{minor}{suffix}"
+            found = describe(include, minor, bool(suffix), args.cc)
+            for part, values in found.items():
+                known = table.get(build, {}).get(part, {})
+                # A target overrides the offsets that it publishes, so those may differ.
+                overridden = found["published"] if part == "offsets" else {}
+                differences += [
+                    f"{include}: {build} {part}.{name} is {value}, not {known.get(name)}"
+                    for name, value in values.items()
+                    if known.get(name) != value and name not in overridden
+                ]
+            table[build] = found
+    if args.check:
+        sys.exit("\n".join(differences) or 0)
+    TABLE.write_text(json.dumps(table, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
