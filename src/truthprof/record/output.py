@@ -22,7 +22,8 @@ class Output:
         self._wanted = Path(os.path.realpath(path)) if path.is_symlink() else path
         try:
             if self._wanted == Path(os.devnull):
-                self.descriptor = os.memfd_create("recording")
+                self.descriptor, nameless = tempfile.mkstemp()
+                Path(nameless).unlink()
             elif self._wanted.exists():
                 self._refuse_other_files()
                 name = f"{self._wanted.stem}."

@@ -12,6 +12,7 @@ from truthprof.target.task import Task, has_schedstat
 _AGREEMENT = 8_000
 #: The most that passes from a thread leaving a CPU until we, who took it, read the time.
 _SWITCH = 25_000
+_UNKNOWN = 1 << 29
 _RUNNING, _QUEUED, _WAITING = State.RUNNING, State.QUEUED, State.WAITING
 
 
@@ -44,13 +45,11 @@ class Preemption:
             seen = sighting_from(schedstat, _RUNNING, self.cpu, self.arrived)
             # If running and queueing account for all its time up to our arrival, it is we who took its CPU.
             # That is the usual case, and spares the dearer question of where the thread is.
-            if not (
-                last is not None
-                and last.state is _RUNNING
-                and last.cpu == self.cpu
-                and abs(seen.held_at - last.held_at - seen.cpu_time + last.cpu_time - seen.queue_time + last.queue_time)
-                < _AGREEMENT
-            ):
+            unexplained = _UNKNOWN
+            if last is not None and last.state is _RUNNING and last.cpu == self.cpu:
+                accounted = seen.cpu_time - last.cpu_time + seen.queue_time - last.queue_time
+                unexplained = abs(seen.held_at - last.held_at - accounted)
+            if unexplained > _AGREEMENT:
                 runnable, cpu, real_time = task.placement()
                 if not runnable:
                     seen.state = _WAITING
@@ -62,7 +61,7 @@ class Preemption:
                     self._move_to(cpu)
                     schedstat = task.schedstat()
                     continue
-                elif self.tells_queued and not self._took_cpu_from(task):
+                elif unexplained > _SWITCH and self.tells_queued and not self._took_cpu_from(task):
                     seen.state = _QUEUED
             whole = read(self.arrived)
             before, schedstat = schedstat, task.schedstat()

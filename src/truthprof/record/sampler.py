@@ -18,7 +18,7 @@ from truthprof.record.timers import KernelTimers
 from truthprof.target.access import explain_denial
 from truthprof.target.threadstates import RuntimeLost
 
-_DELIVER_EVERY = 100_000_000
+_DELIVER_EVERY = 200_000_000
 #: The timer's interrupt, which is charged to the thread that it lands on, not to us.
 _INTERRUPT_COST = 10_000
 _PROCESS_FAILURES = (OSError, RuntimeLost, TruthprofError)

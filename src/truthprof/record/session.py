@@ -22,7 +22,7 @@ from truthprof.record.sources import Sources
 from truthprof.record.spawn import spawn_sampler
 from truthprof.target.procfs import GONE, list_ids, read_stat
 
-_WRITE_EVERY = 0.4
+_WRITE_EVERY = 0.3
 #: New processes are looked for often after a change, and less and less often while there is none.
 _SHORTEST_NAP, _NAP_SHARE, _EARLY_NAP, _LONGEST_NAP = 0.001, 0.05, 0.01, 0.025
 _EARLY_FOR = 10

@@ -1,7 +1,5 @@
 """Samples one thread, and keeps the kernel's account of its time."""
 
-from time import monotonic_ns
-
 from truthprof.profile.vocabulary import State
 from truthprof.record.capture import Capture, Sighting, sighting_from
 from truthprof.record.messages import Batch
@@ -31,12 +29,12 @@ class WatchedThread:
 
     def visit(self, tick: Tick, follow: bool) -> int | None:
         """Without `follow`, this may return the CPU that the thread runs on and leave it unsampled."""
-        began = monotonic_ns()
         schedstat = self._schedstat()
         last, reader, capture = self.last, self._reader, self._capture
         if last is not None and schedstat == last.proof:
             self._stay(last, tick)
             return None
+        began = capture.arrived
         if reader.states:
             seen = capture.observe(self.thread.task, schedstat, last, reader.read, follow)
             if isinstance(seen, int):
@@ -52,7 +50,7 @@ class WatchedThread:
             self._assume(seen.state, seen.held_at - tick.start)
         else:
             paused = self._account(last, seen, tick)
-        late = tick.late + (seen.held_at - began if seen.held_at > began else 0)
+        late = tick.late + seen.held_at - began
         self._batch.samples.append((self.number, tick.start, tick.end, seen.state, late, paused, *reader.take_change()))
         self.last, self._sampled_until = seen, tick.end
         self.idle_ticks, self.ran_since_report = 0, True

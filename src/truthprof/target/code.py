@@ -15,7 +15,8 @@ Site = tuple[str, str, int, bytes, int]
 UNREAD_SITE: Site = (UNREAD, "", 0, b"", 0)
 TAG_BITS = 3  # From 3.14 on, frames keep flags in the low bits of their references.
 
-_SETTLES_AFTER = 250_000_000
+# Code is trusted between checks only once it has lived for many times the gap between them.
+_SHORTEST_GAP, _LONGEST_GAP, _GAPS_TO_SETTLE = 10_000_000, 100_000_000, 24
 _MAX_CACHED_BYTES = 8 << 20
 _BYTES_PER_CODE = 2000
 _MAX_GUARDED_TABLE = 256
@@ -25,7 +26,7 @@ _MAX_THREAD_COPIES = 1 << 16
 class Code(dict[int, Site | None]):
     """One code object: maps an instruction's address to its site, or to None for a frame still being pushed."""
 
-    __slots__ = ("_address", "_entry", "_facts", "_objects", "_size", "expected", "settles_at", "spans")
+    __slots__ = ("_address", "_entry", "_facts", "_objects", "_size", "expected", "found_at", "spans")
 
     def __init__(self, objects: Objects, address: int) -> None:
         layout = objects.layout
@@ -34,20 +35,20 @@ class Code(dict[int, Site | None]):
         def member(offset: int, size: int = 8) -> int:
             return int.from_bytes(header[offset : offset + size], "little")
 
-        function, *function_guard = objects.text_and_storage(member(layout.code_qualname))
-        file, *file_guard = objects.text_and_storage(member(layout.code_file))
+        function, function_guard = objects.text_and_storage(member(layout.code_qualname))
+        file, file_guard = objects.text_and_storage(member(layout.code_file))
         linetable = objects.bytes_value(member(layout.code_linetable))
         self._facts = function, file, member(layout.code_first_line, 4), linetable
         self._objects, self._address = objects, address
         self._size = 2 * member(layout.object_size)
         self._entry = member(layout.code_first_traceable, 4)
-        self.settles_at = time.monotonic_ns() + _SETTLES_AFTER
+        self.found_at = time.monotonic_ns()
 
         # These members never change, and from 3.12 on they include a serial number.
         guards = [(address + layout.code_first_line, header[layout.code_first_line : layout.code_linetable + 8])]
         if layout.code_version is None:  # The strings of the next code object may be at the same addresses too.
             table_guard = member(layout.code_linetable) + layout.bytes_data, linetable[:_MAX_GUARDED_TABLE]
-            guards += [tuple(function_guard), tuple(file_guard), table_guard]  # type: ignore[list-item]
+            guards += [function_guard, file_guard, table_guard]
         #: As long as these spans hold the `expected` bytes, the address holds the same code.
         self.spans = b"".join([SPAN.pack(start, len(data)) for start, data in guards])
         self.expected = b"".join([data for _, data in guards])
@@ -80,6 +81,7 @@ class CodeCache(dict[int, Code]):
         self.objects = objects
         #: Set once long-lived code has been replaced unnoticed. From then on, no check is ever skipped.
         self.volatile = False
+        self._made_at = time.monotonic_ns()
         self._code_type = 0
         self._footprint = 0
         self._type_of = record_at((objects.layout.object_type, "Q"))
@@ -98,6 +100,11 @@ class CodeCache(dict[int, Code]):
             self._footprint = 0
         self[reference] = code
         return code
+
+    def terms_of_trust(self, now: int) -> tuple[int, int]:
+        """When a whole stack must next be checked, and before when code must have been found to be trusted."""
+        gap = min(max((now - self._made_at) // (2 * _GAPS_TO_SETTLE), _SHORTEST_GAP), _LONGEST_GAP)
+        return now + gap, now - _GAPS_TO_SETTLE * gap
 
     def drop_replaced(self, references: Iterable[int]) -> set[int]:
         """Forget, and return, those of the references whose address now holds something else."""

@@ -2,9 +2,9 @@
 
 from truthprof.target.memory import SPAN, Memory
 
-_PAGE_BITS = 12
-_PAGE = 1 << _PAGE_BITS
-_TRIM_EVERY = 16
+PAGE_BITS = 12
+_PAGE = 1 << PAGE_BITS
+_TRIM_EVERY = 64
 _KEEP_UNUSED_FOR = 2
 
 
@@ -31,8 +31,8 @@ class Mirror:
 
     def window(self, address: int, size: int) -> tuple[bytes | memoryview, int, int, int]:
         """(data, base, low, high): `size` bytes at any `a` from low to high are at `data[a - base]`."""
-        page = address >> _PAGE_BITS
-        low = page << _PAGE_BITS
+        page = address >> PAGE_BITS
+        low = page << PAGE_BITS
         self._last_used[page] = self._round
         if planned := self._planned.get(page):
             offset, length = planned
@@ -57,7 +57,7 @@ class Mirror:
             lengths[page] = len(self._unplanned[page])
         self._unplanned.clear()
         self._last_used = {page: self._last_used[page] for page in lengths}
-        self._spans = b"".join([SPAN.pack(page << _PAGE_BITS, length) for page, length in lengths.items()])
+        self._spans = b"".join([SPAN.pack(page << PAGE_BITS, length) for page, length in lengths.items()])
         self._planned.clear()
         self._size = 0
         for page, length in lengths.items():

@@ -42,7 +42,7 @@ class Objects:
     def text(self, address: int) -> str:
         return self.text_and_storage(address)[0]
 
-    def text_and_storage(self, address: int) -> tuple[str, int, bytes]:
+    def text_and_storage(self, address: int) -> tuple[str, tuple[int, bytes]]:
         """A str, cut at 4,096 characters, with the address and the bytes of its characters."""
         length, state = self.members(self._str, address)
         state >>= self.layout.str_kind_shift
@@ -55,7 +55,7 @@ class Objects:
             start = address + (self.layout.str_ascii_data if state & _ASCII else self.layout.str_compact_data)
         data = self.memory.read(start, min(length, _MAX_TEXT) * width)
         try:
-            return data.decode(_CODECS[width], "surrogatepass"), start, data
+            return data.decode(_CODECS[width], "surrogatepass"), (start, data)
         except UnicodeDecodeError:
             raise Unreadable from None
 

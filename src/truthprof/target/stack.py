@@ -8,15 +8,13 @@ from truthprof.target.layout import record_at
 from truthprof.target.memory import WORD, Unreadable
 from truthprof.target.mirror import Mirror
 from truthprof.target.threadstates import ThreadState
+from truthprof.target.trunk import RawFrame, Trunk
 
 MAX_DEPTH = 200_000
-_RECHECK_EVERY = 10_000_000
+_TRUNK_REVIEW_EVERY, _SHORTEST_TRUNK = 24, 12
 _LAP = range(64)
 # Owners of a frame. From 3 up it is a shim that the interpreter puts under each call from C.
 _THREAD, _GENERATOR, _SHIM = 0, 1, 3
-
-#: Reference to the code, address of the caller's frame, address of the instruction, owner.
-RawFrame = tuple[int, int, int, int]
 
 
 class StackReader:
@@ -36,7 +34,11 @@ class StackReader:
         self._top = 0
         self._kept = 0
         self._settled_depth = 0
-        self._recheck_at = 0
+        self._recheck_at = self._settled_before = 0
+        self._trunk: Trunk | None = None
+        self._reads = 0
+        #: How many frames at the root have stayed the same since the trunk was last reviewed.
+        self._steady_depth = 0
         self._codes = codes
         self._mirror = Mirror(codes.objects.memory)
         self._cframe_frame = layout.cframe_frame
@@ -55,16 +57,28 @@ class StackReader:
         """Update `sites`. False if the stack was not whole; an [unread] frame then marks the gap."""
         frames: list[RawFrame] = []
         self._mirror.refresh()
+        trunk = self._trunk
+        if trunk and not (len(self.states) == 1 and trunk.stands()):
+            trunk = self._trunk = None
+        on_trunk = False
         try:
             for state in self.states:
-                self._walk(state, frames)
-            whole = True
+                on_trunk = self._walk(state, frames, trunk.top if trunk else -1)
         except Unreadable:
-            whole = False
+            self._salvage(frames[::-1], rooted=False)
+            return False
         frames.reverse()
-        if whole and self._name(frames, now):
+        same = 0
+        if trunk and on_trunk:
+            frames, same = trunk.frames + frames, len(trunk.frames)
+            if len(self._frames) < same or self._frames[same - 1] is not frames[same - 1]:
+                same = 0
+        self._reads += 1
+        if not self._reads % _TRUNK_REVIEW_EVERY:
+            self._review_trunk(frames)
+        if self._name(frames, same, now):
             return True
-        self._salvage(frames, whole)
+        self._salvage(frames, rooted=True)
         return False
 
     def give_up(self) -> None:
@@ -83,24 +97,25 @@ class StackReader:
         address = self._frames[depth + 1][1] if depth + 1 < len(self._frames) else self._top
         return address, self._frames[depth][0] & ~TAG_BITS
 
-    def _walk(self, state: ThreadState, frames: list[RawFrame]) -> None:
+    def _walk(self, state: ThreadState, frames: list[RawFrame], trunk_top: int) -> bool:
+        """Append the state's frames, leaf first. True if it stopped short of the root, on reaching the trunk."""
         window = self._mirror.window
         address, interp, tid = state
         try:
             data, base, _, _ = window(address, self._state.size)
         except Unreadable:
             self.stale = state
-            return
+            return False
         self.has_younger, its_interp, address, its_tid = self._state.unpack_from(data, address - base)
         if its_interp != interp or its_tid != tid:
             self.stale = state
-            return
+            return False
         if self._cframe_frame is not None:
             address += self._cframe_frame
             data, base, _, _ = window(address, WORD.size)
             (address,) = WORD.unpack_from(data, address - base)
         if not address:
-            return
+            return False
         if not frames:
             self._top = address
         unpack, size, append = self._frame.unpack_from, self._frame.size, frames.append
@@ -113,26 +128,38 @@ class StackReader:
                     data, base, low, high = window(address, size)
                 frame = unpack(data, address - base)
                 append(frame)
-                if not (address := frame[1]):
+                if (address := frame[1]) == trunk_top:
+                    return True
+                if not address:
                     if frame[3] in self._root_owners:
-                        return
+                        return False
                     break  # Caught while a frame was being linked or unlinked.
             else:
                 continue
             break
         raise Unreadable
 
-    def _name(self, frames: list[RawFrame], now: int) -> bool:
+    def _review_trunk(self, frames: list[RawFrame]) -> None:
+        depth = min(self._steady_depth, len(frames) - 1)
+        if depth >= (len(self._trunk.frames) if self._trunk else 0) + _SHORTEST_TRUNK and len(self.states) == 1:
+            self._trunk = Trunk(self._mirror, frames, depth, self._frame.size)
+        self._steady_depth = MAX_DEPTH
+
+    def _name(self, frames: list[RawFrame], same: int, now: int) -> bool:
+        """Bring `sites` up to date with the frames, whose first `same` are known to equal the last ones."""
         old, codes = self._frames, self._codes
         shared = min(len(frames), len(old))
-        same = next(compress(count(), map(ne, frames, old)), shared)
+        same = next(compress(count(same), map(ne, frames[same:], old[same:])), shared)
+        if same < self._steady_depth:
+            self._steady_depth = same
         # A frame keeps its code alive. So where the same calls lead to the same long-lived code as in the
         # last sample, only an occasional check is needed, against a swap between the two samples.
         moved_on = same < shared and frames[same][0] == old[same][0]
         trusted = min(same + moved_on, self._settled_depth)
         check_from = trusted
         if now >= self._recheck_at or codes.volatile:
-            check_from, self._recheck_at = 0, now + _RECHECK_EVERY
+            check_from = 0
+            self._recheck_at, self._settled_before = codes.terms_of_trust(now)
         if check_from < len(frames) and (
             replaced := codes.drop_replaced({frame[0] for frame in frames[check_from:] if frame[3] < _SHIM})
         ):
@@ -144,7 +171,7 @@ class StackReader:
         try:
             fresh = [codes[code][at] if owner < _SHIM else None for code, _, at, owner in frames[start:]]
             for code, _, _, owner in frames[trusted:]:
-                if owner < _SHIM and codes[code].settles_at > now:
+                if owner < _SHIM and codes[code].found_at > self._settled_before:
                     break
                 trusted += 1
         except Unreadable:
