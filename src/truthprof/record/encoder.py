@@ -1,6 +1,7 @@
 """Turns the sampler's batches into blocks of a recording: names each site once, and each stack."""
 
 import itertools
+from collections.abc import Iterator
 
 from truthprof.formats.tprof.schema import NO_PARENT, Block, encode_text
 from truthprof.profile.vocabulary import NO_PYTHON_FRAME
@@ -39,7 +40,8 @@ class Encoder:
             self._linetable_bytes = 0
         return block
 
-    def add(self, batch: Batch, until: int) -> None:
+    def add(self, batch: Batch, until: int) -> Iterator[None]:
+        """Yields after each sample, for the caller to see to what cannot wait."""
         block = self.block
         block.until = self.microseconds(until)
         for pid, tid, unseen in batch.threads:
@@ -56,6 +58,7 @@ class Encoder:
             block.paused.append((paused + 500) // 1000)
             block.stack.append(self._stack(thread, kept, sites))
             self._last_start = start
+            yield
         block.clocks += [(thread, a // 1000, b // 1000, c // 1000) for thread, a, b, c in batch.clocks]
         for thread, at in batch.endings:
             block.endings.append((thread, self.microseconds(at)))

@@ -2,6 +2,8 @@
 
 import mmap
 import multiprocessing.connection
+import select
+from collections import deque
 from typing import NamedTuple
 
 from truthprof.target.code import Site
@@ -75,7 +77,11 @@ class Link:
     def __init__(self) -> None:
         self.recorder_end, self.sampler_end = multiprocessing.connection.Pipe()
         self.doorbell = mmap.mmap(-1, 1)
+        self._outbox: deque[Order] = deque()
 
-    def send_order(self, order: Order) -> None:
-        self.recorder_end.send(order)
-        self.doorbell[0] = 1
+    def send_orders(self, *orders: Order) -> None:
+        """What does not fit waits for the next call. Were we to block, the sampler might be blocked on us."""
+        self._outbox += orders
+        while self._outbox and select.select([], [self.recorder_end], [], 0)[1]:
+            self.recorder_end.send(self._outbox.popleft())
+            self.doorbell[0] = 1

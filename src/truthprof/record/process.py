@@ -129,16 +129,16 @@ class WatchedProcess:
             if known.last:
                 known.last.proof = b""  # Its stack was read through other states.
             return known
-        unseen = 0
+        unseen, newborn = 0, False
         if self._past_counts or self._ticks:
             with contextlib.suppress(*GONE):
                 unseen = int(thread.task.schedstat().split()[0])
             unseen -= self.cpu_counted if tid == self.target.main_tid else 0
             if self._ticks and unseen < 2 * (tick.end - tick.start):
-                unseen = 0  # It started since the last tick, so its samples stand for all of its life.
+                unseen, newborn = 0, True  # Its samples stand for all of its life.
         self._batch.threads.append((self.pid, thread.task.tid, max(unseen, 0)))
-        watched = self.watched[tid] = WatchedThread(thread, next(self._numbers), self._capture, self._batch)
-        return watched
+        self.watched[tid] = WatchedThread(thread, next(self._numbers), self._capture, self._batch, newborn)
+        return self.watched[tid]
 
     def _end(self, thread: WatchedThread, at: int) -> None:
         thread.finish(at)

@@ -25,7 +25,10 @@ from truthprof.target.procfs import GONE, list_ids, read_stat
 _WRITE_EVERY = 0.3
 #: New processes are looked for often after a change, and less and less often while there is none.
 _SHORTEST_NAP, _NAP_SHARE, _EARLY_NAP, _LONGEST_NAP = 0.001, 0.05, 0.01, 0.025
+_BUSY_NAP = 0.003
 _EARLY_FOR = 10
+#: A sampler that outruns us must not keep us from signals and from writing.
+_REPORTS_AT_ONCE = 20
 _ENDS_AN_ATTACHMENT = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _MAX_NOTES = 20
 
@@ -51,7 +54,7 @@ class Session:
         self._program, self._output, self._options = program, output, options
         self._attached = isinstance(program, int)
         self._signals = {signal.SIGCHLD, *(_ENDS_AN_ATTACHMENT if self._attached else FORWARDED)}
-        self._began = self._written_at = time.monotonic()
+        self._began = self._written_at = self._looked_at = time.monotonic()
         self._sources = Sources()
         self._encoder = Encoder(time.monotonic_ns(), self._sources)
         self._encoder.block.facts = Facts(encode_text(title), time.time(), options.capture)
@@ -82,7 +85,9 @@ class Session:
                     show_progress(time.monotonic() - self._began, self._samples)
             self._stop()
             while self._sampling:
-                self._receive()
+                self._order()
+                if self._link.recorder_end.poll(_EARLY_NAP):
+                    self._receive()
             self._link.recorder_end.close()
             # The program becomes our child only once the sampler has ended.
             for pid in [self._sampler] if self._attached else [self._sampler, self._root]:
@@ -125,14 +130,10 @@ class Session:
         now = time.monotonic()
         if now - self._began >= (self._options.duration or float("inf")):
             self._stop()
-        if not self._stopping:
-            self._family.find_descendants()
-            for found in self._family.find_pythons():
-                if isinstance(found, Watch):
-                    self._watch(found)
-                else:
-                    self._handle(found)
-        while self._sampling and self._link.recorder_end.poll():
+        self._look_for_pythons()
+        for _ in range(_REPORTS_AT_ONCE):
+            if not (self._sampling and self._link.recorder_end.poll()):
+                break
             self._receive()
         if now - self._written_at >= _WRITE_EVERY and self._sampling:
             self._write()
@@ -140,6 +141,17 @@ class Session:
         nap = min(max((now - self._family.changed_at) * _NAP_SHARE, _SHORTEST_NAP), longest)
         if received := signal.sigtimedwait(self._signals, nap):
             self._on_signal(received)
+
+    def _look_for_pythons(self) -> None:
+        self._order()
+        if not self._stopping:
+            self._family.find_descendants()
+            for found in self._family.find_pythons():
+                if isinstance(found, Watch):
+                    self._watch(found)
+                else:
+                    self._handle(found)
+        self._looked_at = time.monotonic()
 
     def _watch(self, order: Watch) -> None:
         self._order(order)
@@ -159,7 +171,10 @@ class Session:
     def _handle(self, report: Report) -> None:
         match report:
             case Delivery(batch, until, sampler_cpu):
-                self._encoder.add(batch, until)
+                # Naming much new code takes long enough for a brief process to come and go.
+                for _ in self._encoder.add(batch, until):
+                    if time.monotonic() > self._looked_at + _BUSY_NAP:
+                        self._look_for_pythons()
                 self._samples += len(batch.samples)
                 self._keep_off_cpu(sampler_cpu)
             case Dropped(pid, cpu_counted, problem):
@@ -201,9 +216,9 @@ class Session:
             self._stopping = True
             self._order(Stop())
 
-    def _order(self, order: Order) -> bool:
+    def _order(self, *orders: Order) -> bool:
         try:
-            self._link.send_order(order)
+            self._link.send_orders(*orders)
         except ConnectionError:
             return False
         return True

@@ -10,20 +10,23 @@ from truthprof.target.process import Thread
 IDLE_AFTER = 12
 #: What the two switches around a pause add to the time that the sampler can measure itself.
 _SWITCHES = 25_000
+#: Within this, a brief thread's sample also stands for those like it that no sample saw.
+_LEEWAY = 1_000_000
 _RUNNING, _QUEUED, _WAITING = State.RUNNING, State.QUEUED, State.WAITING
 
 
 class WatchedThread:
     """Writes a sample only when something has changed. Until the next, the thread holds its state and stack."""
 
-    def __init__(self, thread: Thread, number: int, capture: Capture, batch: Batch) -> None:
+    def __init__(self, thread: Thread, number: int, capture: Capture, batch: Batch, newborn: bool) -> None:
+        """A `newborn` has started since the last tick."""
         self.thread = thread
         self.number = number
         self.last: Sighting | None = None
         self.idle_ticks = 0
         self.ran_since_report = False
         self._schedstat, self._reader = thread.task.schedstat, thread.reader
-        self._capture, self._batch = capture, batch
+        self._capture, self._batch, self._newborn = capture, batch, newborn
         self._sampled_until = 0
         self._on_cpu = self._stalled = self._queued = 0
 
@@ -48,6 +51,8 @@ class WatchedThread:
         if last is None:
             paused = 0
             self._assume(seen.state, seen.held_at - tick.start)
+            if self._newborn:  # After a long tick, one sighting is a poor guide to what it has done.
+                self._on_cpu = min(max(self._on_cpu, seen.cpu_time - _LEEWAY), seen.cpu_time + _LEEWAY)
         else:
             paused = self._account(last, seen, tick)
         late = tick.late + seen.held_at - began
@@ -69,7 +74,7 @@ class WatchedThread:
         if self.last is not None:
             self.ran_since_report = True
             held = self.last.state is _QUEUED
-            self._assume(self.last.state, (at if held else self._sampled_until) - self.last.held_at)
+            self._assume(self.last.state, max((at if held else self._sampled_until) - self.last.held_at, 0))
             self.report_clocks()
         self._batch.endings.append((self.number, max(at, self._sampled_until)))
 

@@ -34,7 +34,11 @@ def show_findings(console: Console, tally: Tally, limit: int | None, hint: str |
                 "", amount, Text("  mostly in" if mostly else "  partly in", "dim"), _line(spot.frame, library=True)
             )
     if table.row_count:
-        console.print(table, "")
+        for segments in console.render_lines(table, pad=False):
+            line = Text.assemble(*[(segment.text, segment.style or "") for segment in segments])
+            line.rstrip()
+            console.print(line)
+        console.print()
     if footer := "   ".join(filter(None, [_folded(tally), hint and f"Next: {printable(hint)}"])):
         console.print(Text(footer, "dim"), soft_wrap=True)
 

@@ -29,8 +29,9 @@ def read_blocks(path: Path, salvage: bool) -> Iterator[Block]:
         while position < length:
             size = int.from_bytes(file.read(BLOCK_LENGTH.size), "little")
             packed = file.read(min(size, MAX_BLOCK_SIZE))
+            end = position + BLOCK_LENGTH.size + size
             try:
-                if not 0 <= zstandard.frame_content_size(packed) <= MAX_BLOCK_SIZE:
+                if end > length or not 0 <= zstandard.frame_content_size(packed) <= MAX_BLOCK_SIZE:
                     raise zstandard.ZstdError
                 yield decoder.decode(decompressor.decompress(packed))
             except (zstandard.ZstdError, ValueError, msgspec.DecodeError):
@@ -39,4 +40,4 @@ def read_blocks(path: Path, salvage: bool) -> Iterator[Block]:
                 actual = os.fstat(file.fileno()).st_size
                 fault = f"truncated ({actual:,} of {length:,} bytes)" if actual < length else "damaged"
                 raise TruthprofError(f"{path} is {fault}; --salvage reads it up to byte {position:,}") from None
-            position += BLOCK_LENGTH.size + size
+            position = end
