@@ -1,0 +1,47 @@
+"""Spins on the clock and adds up the gaps: the time that something else took from it.
+
+gaps.py SECONDS DEPTH IDLE_THREADS RESULT_FILE
+"""
+
+import json
+import re
+import sys
+import threading
+import time
+from pathlib import Path
+
+SHORTEST_GAP = 2_000
+WARM_UP = 0.5
+
+
+def spin(seconds):
+    now, lost = time.perf_counter_ns, 0
+    last = now()
+    end = last + int(seconds * 1e9)
+    while last < end:
+        gap, last = -last, now()
+        gap += last
+        if gap > SHORTEST_GAP:
+            lost += gap
+    return lost / 1e9 / seconds
+
+
+def migrations():
+    return int(re.search(r"nr_migrations\s*:\s*(\d+)", Path("/proc/self/sched").read_text())[1])
+
+
+def measure():
+    spin(WARM_UP)
+    before = migrations()
+    lost = spin(seconds)
+    Path(result).write_text(json.dumps({"lost": lost, "migrations": (migrations() - before) / seconds}))
+
+
+seconds, depth, idle, result = float(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
+for _ in range(idle):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+# Distinct functions, since a recursion would let a profiler look up one code object for all of them.
+levels = {"level_0": measure}
+for level in range(1, depth + 1):
+    exec(f"def level_{level}(): level_{level - 1}()", levels)
+levels[f"level_{depth}"]()

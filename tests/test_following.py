@@ -1,0 +1,171 @@
+"""Every thread and every Python descendant is followed, and counted once."""
+
+import sys
+
+import pytest
+from harness import FIRST_PATCHES, VERSIONS, interpreter
+
+
+def pids_in(recording, function):
+    return {row["pid"] for row in recording.report("--by", "thread", "--focus", f"^{function}$")["rows"]}
+
+
+@pytest.mark.parametrize("version", VERSIONS + FIRST_PATCHES)
+def test_named_threads_and_a_forked_child(lab, version):
+    recording = lab.profile(
+        """
+        import os, threading, time, work
+        def in_child(): work.spin(0.2)
+        def compute(): work.spin(0.3)
+        def doze(): time.sleep(0.3)
+        if not (child := os.fork()):
+            in_child()
+            os._exit(0)
+        os.wait()
+        threads = [threading.Thread(target=job, name=f"the {job.__name__}r") for job in (compute, doze)]
+        vars(threads[0])  # This moves its attributes into a real dict.
+        [thread.start() for thread in threads]
+        [thread.join() for thread in threads]
+        work.tell(child)
+        """,
+        python=interpreter(version),
+    )
+    assert pids_in(recording, "in_child") == {recording.told}
+    for job in ["compute", "doze"]:
+        assert list(recording.seconds("--by", "thread", "--focus", f"^{job}$")) == [f"the {job}r"]
+    assert recording.report()["trust"]["pythons"][0].startswith(version[:4])
+
+
+def test_a_thread_made_with_the_low_level_module(lab, python):
+    target = lab.target(
+        """
+        import _thread, time, work
+        def first(): work.ready(); work.wait_for_test()
+        def second(): work.ready(); time.sleep(99)
+        _thread.start_new_thread(lambda: (first(), second()), ())
+        time.sleep(99)
+        """,
+        python,
+    )
+    assert {"first", "second"} & set(lab.attach(target.pid, seconds=0.2).seconds()) == {"first"}
+    print(file=target.stdin, flush=True)
+    target.stdout.readline()
+    assert {"first", "second"} & set(lab.attach(target.pid, seconds=0.2).seconds()) == {"second"}
+
+
+def test_many_brief_threads_add_up(lab, python):
+    recording = lab.profile(
+        """
+        import threading, work
+        def brief(): work.spin(0.0007)
+        for _ in range(1000):
+            thread = threading.Thread(target=work.timed, args=[brief])
+            thread.start()
+            thread.join()
+        work.tell(work.spent)
+        """,
+        python=python,
+    )
+    recording.assert_matches(recording.told)
+
+
+@pytest.mark.parametrize("version", ["3.14", "3.15"])
+def test_a_subinterpreter_is_sampled_beside_the_main_one(lab, version):
+    recording = lab.profile(
+        """
+        import threading, work
+        from concurrent import interpreters
+        other = interpreters.create()
+        thread = threading.Thread(target=other.exec, args=["import work\\ndef there(): work.spin(0.5)\\nthere()"])
+        def here(): work.spin(0.7)
+        thread.start(); work.timed(here); thread.join(); other.close()
+        work.tell(work.spent)
+        """,
+        python=interpreter(version),
+    )
+    recording.assert_matches(recording.told | {"there": 0.5})
+    assert not any({"here", "there"} <= set(names) for names, _ in recording.call_chains())
+
+
+def test_descendants_behind_wrappers(lab):
+    lab.write(
+        """
+        import os, subprocess, sys, time, work
+        def grandchild(): work.spin(0.3)
+        def parent(): work.spin(0.3)
+        if sys.argv[1:]:
+            grandchild()
+        else:
+            zombie = subprocess.Popen([sys.executable, "-c", "pass"])
+            subprocess.run(["sh", "-c", f"sleep 0.1; env {sys.executable} app.py again; true"])
+            parent()
+        """
+    )
+    recording = lab.recorded(lab.truthprof("run", "-o", lab.out, "--", "sh", "-c", f"{sys.executable} app.py; true"))
+    recording.assert_matches({"parent": 0.3, "grandchild": 0.3})
+    assert len(pids_in(recording, "parent") | pids_in(recording, "grandchild")) == 2
+    assert not recording.report()["trust"]["notes"]
+
+
+@pytest.mark.parametrize("successor", ["3.11", "3.14t"])
+def test_exec_into_another_python(lab, successor):
+    lab.write("import work\ndef after(): work.spin(0.3)\nafter()", "next.py")
+    path = str(interpreter(successor))
+    recording = lab.profile(
+        f"import os, work\ndef before(): work.spin(0.3)\nbefore(); os.execv({path!r}, [{path!r}, 'next.py'])"
+    )
+    recording.assert_matches({"before": 0.3, "after": 0.3})
+    assert recording.report()["total"] <= recording.report()["elapsed"] * 1.03
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_pool_workers_that_are_replaced_often(lab, method):
+    recording = lab.profile(
+        f"""
+        import multiprocessing, os, time, work
+        def job(_):
+            start = time.perf_counter()
+            work.spin(0.1)
+            return os.getpid(), time.perf_counter() - start
+        if __name__ == "__main__":
+            with multiprocessing.get_context("{method}").Pool(2, maxtasksperchild=1) as pool:
+                work.tell(pool.map(job, range(10), chunksize=1))
+        """
+    )
+    assert pids_in(recording, "job") == {pid for pid, _ in recording.told}
+    recording.assert_matches({"job": sum(seconds for _, seconds in recording.told)})
+
+
+def test_an_orphan_in_a_new_session_is_followed(lab):
+    recording = lab.profile(
+        """
+        import os, work
+        def daemon(): work.spin(0.4)
+        reader, writer = os.pipe()
+        if not os.fork():
+            os.setsid()
+            if not os.fork():
+                daemon()
+            os._exit(0)
+        os.close(writer)
+        os.read(reader, 1)
+        """
+    )
+    recording.assert_matches({"daemon": 0.4})
+
+
+def test_attach_follows_children_old_and_new(lab):
+    target = lab.target(
+        """
+        import os, time, work
+        def old(): time.sleep(99)
+        def new(): work.spin(0.1)
+        os.fork() or old()
+        work.ready()
+        while True:
+            os.waitpid(os.fork() or os._exit(new() or 0), 0)
+        """
+    )
+    recording = lab.attach(target.pid, seconds=1)
+    assert len(pids_in(recording, "old")) == 1
+    assert len(pids_in(recording, "new")) > 2

@@ -1,0 +1,34 @@
+"""The package does its main job when installed away from the checkout."""
+
+import shutil
+import sys
+
+import pytest
+from harness import ROOT, SCRIPTS
+
+UV = SCRIPTS / "uv"
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git URL"])
+def test_an_installed_copy_profiles_a_program(lab, origin):
+    def call(*command):
+        done = lab.call(*command)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    copy = lab.folder / "copy"
+    shutil.copytree(ROOT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ["pyproject.toml", "README.md", "LICENSE", ".gitignore"]:
+        shutil.copy(ROOT / name, copy)
+    if origin == "wheel":
+        call(UV, "build", "--python", sys.executable, "--out-dir", "dist", copy)
+        (package,) = lab.folder.glob("dist/*.whl")
+    else:
+        for command in [["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "All"]]:
+            call("git", "-C", copy, *command)
+        package = f"git+{copy.as_uri()}"
+    call(UV, "venv", "--python", sys.executable, "installed")
+    call(UV, "pip", "install", "--python", "installed/bin/python", package)
+    shutil.rmtree(copy)
+    shutil.copy(ROOT / "examples/orders.py", lab.folder)
+    assert "orders.py:" in call("installed/bin/truthprof", "run", "orders.py").stderr

@@ -1,0 +1,84 @@
+"""Replays a real stack from a memory whose contents a test can spoil."""
+
+import os
+import random
+import threading
+import time
+
+import pytest
+
+from truthprof.profile.vocabulary import UNREAD
+from truthprof.target.code import CodeCache
+from truthprof.target.locate import find_runtime
+from truthprof.target.memory import SPAN, ProcessMemory, Unreadable
+from truthprof.target.objects import Objects
+from truthprof.target.stack import StackReader
+from truthprof.target.threadstates import RuntimeLost, ThreadStates
+
+
+class SpoiltMemory:
+    """This process's own memory, with words replaced at random at the given rate."""
+
+    def __init__(self):
+        self.rate, self._chance, self._real = 0, random.Random(1), ProcessMemory(os.getpid())
+
+    def read(self, address, size):
+        data, chance = bytearray(self._real.read(address, size)), self._chance
+        for start in range(0, min(size, 8192) - 7, 8):
+            if chance.random() < self.rate:
+                word = chance.choice([0, 1, 2**64 - 1, chance.getrandbits(64), address + start, address])
+                data[start : start + 8] = word.to_bytes(8, "little")
+        return bytes(data)
+
+    def gather(self, spans, size):
+        data = b""
+        for span in SPAN.iter_unpack(spans):
+            try:
+                data += self.read(*span)
+            except Unreadable:
+                break
+        return memoryview(data)
+
+
+@pytest.fixture
+def parked_thread():
+    gate = threading.Lock()
+    gate.acquire()
+
+    def descend(depth):
+        return descend(depth - 1) if depth else gate.acquire()
+
+    thread = threading.Thread(target=descend, args=[40])
+    thread.start()
+    time.sleep(0.1)
+    yield thread
+    gate.release()
+    thread.join()
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.02, 0.3])
+def test_garbage_never_raises_and_leaves_no_trace(parked_thread, rate):
+    memory, runtime = SpoiltMemory(), find_runtime(os.getpid())
+    objects = Objects(memory, runtime.layout)
+    states, reader = ThreadStates(objects, runtime), StackReader(CodeCache(objects))
+    states.poll()
+    reader.states = [state for state in states.known.values() if state[2] == parked_thread.native_id]
+    assert reader.read(time.monotonic_ns())
+    truth = list(reader.sites)
+    assert sum(site[0].endswith("descend") for site in truth if site) == 41
+
+    memory.rate, failures = rate, 0
+    for _ in range(300):
+        if not reader.read(time.monotonic_ns()):
+            failures += 1
+            assert UNREAD in [site[0] for site in reader.sites if site]
+        try:
+            states.rescan()
+            states.poll()
+        except RuntimeLost:
+            states = ThreadStates(objects, runtime)
+    assert failures
+
+    memory.rate = 0
+    assert reader.read(time.monotonic_ns() + 10**9)
+    assert [site and site[:3] for site in reader.sites] == [site and site[:3] for site in truth]

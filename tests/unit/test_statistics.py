@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from truthprof.profile.calibration import KernelTimes, calibrate
+from truthprof.profile.model import Samples
+from truthprof.profile.statistics import margins, moments, succession
+from truthprof.profile.vocabulary import State
+
+
+def samples_of(weights, lateness=0.0, doubt=0.0, state=State.RUNNING):
+    zeros = np.zeros(len(weights), np.int64)
+    state = zeros + state
+    metrics = {"wall": weights, "cpu": weights * (state == State.RUNNING)}
+    start = np.cumsum(weights) - weights
+    return Samples(start, weights, zeros, zeros, state, zeros + 1.0, zeros + lateness, zeros + doubt, metrics)
+
+
+def interval(samples, chosen):
+    weights = samples.weights["wall"]
+    columns = np.array(moments(samples, weights))
+    below, above = margins(columns[:, chosen].sum(axis=1), columns.sum(axis=1))
+    return (weights[chosen].sum() + np.array([-below, above])) / weights.sum()
+
+
+@given(st.integers(1, 3000), st.floats(0, 1))
+def test_equal_punctual_samples_give_wilsons_interval(count, share):
+    hits = round(count * share)
+    expected = stats.binomtest(hits, count).proportion_ci(method="wilson")
+    assert interval(samples_of(np.full(count, 0.001)), np.arange(count) < hits) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.3])
+def test_unequal_weights_are_still_covered(share):
+    chance, trials, covered = np.random.default_rng(1), 1000, 0
+    samples = samples_of(np.repeat([0.001, 0.01], 500))
+    for _ in range(trials):
+        low, high = interval(samples, chance.random(len(samples)) < share)
+        covered += low <= share <= high
+    assert stats.binomtest(covered, trials, 0.95).pvalue > 0.001
+
+
+def test_an_interval_reaches_what_the_punctual_samples_alone_say():
+    place = np.arange(10_000)
+    late = place < 2000
+    low, _ = interval(samples_of(np.full(10_000, 0.001), lateness=late * 0.001), late | (place % 2 == 0))
+    assert low < 0.5
+
+
+def test_unread_time_may_belong_to_anything():
+    place = np.arange(10_000)
+    _, high = interval(samples_of(np.full(10_000, 0.001), doubt=(place < 1000) * 1.0), place >= 8000)
+    assert high >= 0.3
+
+
+@given(st.integers(1, 2000), st.floats(0, 1))
+def test_succession_is_the_beta_posterior(pauses, share):
+    seen = round(pauses * share)
+    posterior = stats.beta(seen + 1, pauses - seen + 1)
+    assert succession(seen, pauses) == pytest.approx((posterior.mean(), *posterior.interval(0.95)), abs=1e-4)
+
+
+def test_states_are_scaled_to_the_kernel_and_the_gap_before_is_reported():
+    # A sampler that gets its turn mostly when the thread sleeps.
+    state = np.where(np.arange(1000) % 4, State.WAITING, State.RUNNING)
+    first = np.zeros(1000, np.int64)
+    kernel = KernelTimes(first[:1], on_cpu=np.array([0.5]), stalled=np.zeros(1), queued=np.array([0.1]))
+    result = calibrate(samples_of(np.full(1000, 0.001), state=state), first, first > 0, kernel, 1)
+    wall = result.samples.weights["wall"]
+    assert [wall[state == State.RUNNING].sum(), wall[state == State.WAITING].sum()] == pytest.approx([0.5, 0.4])
+    assert result.unsampled_wall[0, State.QUEUED] == pytest.approx(0.1)
+    assert result.kernel_gap == pytest.approx(-0.5)
