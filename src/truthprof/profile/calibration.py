@@ -50,6 +50,8 @@ def calibrate(samples: Samples, stretch: Ids, held: Flags, kernel: KernelTimes, 
     waiting = by_stretch(raw_wall * ~held) - running - queued
     lifetime = by_thread(by_stretch(samples.duration))
     period = divide(by_thread(by_stretch(samples.duration * ~held)), by_thread(by_stretch(~held)))
+    # A brief thread's samples also stand for those like it that no sample saw. The kernel's account of it does not.
+    lasting = lifetime >= _ENOUGH * period
 
     wall, cpu, doubt = raw_wall.copy(), raw_cpu, samples.doubt.copy()
     unsampled_wall, unsampled_cpu = np.zeros((thread_count, len(State))), np.zeros(thread_count)
@@ -69,18 +71,20 @@ def calibrate(samples: Samples, stretch: Ids, held: Flags, kernel: KernelTimes, 
         doubt[rows] = np.maximum(doubt[rows], divide(blind, truth)[samples.thread[rows]])
 
         if state is State.RUNNING:
-            # The kernel's account of a brief thread lacks its two ends, so it is no better than the samples.
-            lasting = (lifetime >= _ENOUGH * period)[windows.thread]
-            factor, unsampled_cpu = windows.scale(by_stretch(raw_cpu), kernel.on_cpu, lasting, thread_count)
+            chosen = lasting[windows.thread]
+            factor, unsampled_cpu = windows.scale(by_stretch(raw_cpu), kernel.on_cpu, chosen, thread_count)
             cpu = raw_cpu * factor[stretch]
 
     fit = divide(lifetime, sum_by(samples.thread, wall, thread_count) + unsampled_wall.sum(axis=1), 1)
-    seen = raw_wall[samples.state == State.RUNNING].sum() - kernel.stalled.sum()
+    seen = by_thread(by_stretch(raw_wall * (samples.state == State.RUNNING)) - kernel.stalled)
+    on_cpu = by_thread(kernel.on_cpu)[lasting].sum()
+    # The check says nothing if it misses most of the work, or if there was hardly any.
+    checkable = on_cpu > max(seen[~lasting].sum(), _ENOUGH * period[lasting].min(initial=np.inf))
     return Calibrated(
         replace(samples, doubt=doubt, weights={"wall": wall * fit[samples.thread], "cpu": cpu}),
         unsampled_wall * fit[:, None],
         unsampled_cpu,
-        float(seen / kernel.on_cpu.sum() - 1) if kernel.on_cpu.sum() > 0 else None,
+        float(seen[lasting].sum() / on_cpu - 1) if checkable else None,
     )
 
 

@@ -60,8 +60,8 @@ class Encoder:
             self._last_start = start
             yield
         block.clocks += [(thread, a // 1000, b // 1000, c // 1000) for thread, a, b, c in batch.clocks]
-        for thread, at in batch.endings:
-            block.endings.append((thread, self.microseconds(at)))
+        for thread, at, paused in batch.endings:
+            block.endings.append((thread, self.microseconds(at), paused // 1000))
             del self._threads[thread]
 
     def microseconds(self, instant: int) -> int:

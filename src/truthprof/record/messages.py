@@ -57,8 +57,8 @@ class Batch(NamedTuple):
     samples: list[Sample]
     #: Thread, and since its last entry: CPU time, other time spent in the running state, time queued.
     clocks: list[tuple[int, int, int, int]]
-    #: Thread, and when it ended.
-    endings: list[tuple[int, int]]
+    #: Thread, when it ended, and our pause of it at its last sample.
+    endings: list[tuple[int, int, int]]
 
 
 class Delivery(NamedTuple):

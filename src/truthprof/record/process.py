@@ -59,7 +59,7 @@ class WatchedProcess:
         try:
             cpu = thread.visit(tick, follow)
         except GONE:
-            self._end(thread, tick.start)
+            self._end(thread, tick.start, tick.previous_pause)
             return None
         if thread.number not in self._names and cpu is None:
             self._name(thread)
@@ -113,7 +113,7 @@ class WatchedProcess:
         for tid in list(self._parked):
             self._unpark(tid)
         for thread in list(self.watched.values()):
-            self._end(thread, at)
+            self._end(thread, at, 0)
 
     def _catch_up(self, tick: Tick) -> list[WatchedThread]:
         changed = [self._watch(thread, tick) for thread in self.target.update()]
@@ -140,8 +140,8 @@ class WatchedProcess:
         self.watched[tid] = WatchedThread(thread, next(self._numbers), self._capture, self._batch, newborn)
         return self.watched[tid]
 
-    def _end(self, thread: WatchedThread, at: int) -> None:
-        thread.finish(at)
+    def _end(self, thread: WatchedThread, at: int, last_pause: int) -> None:
+        thread.finish(at, last_pause)
         del self.watched[thread.thread.inner_tid]
         self._clock_base += _cpu_time(thread)
         if thread.thread.inner_tid == self.target.main_tid and thread.last:

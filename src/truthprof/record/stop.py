@@ -20,7 +20,7 @@ from truthprof.target.task import Task
 
 _PEEKUSER, _POKEUSER, _DETACH, _SEIZE, _INTERRUPT = 3, 6, 17, 0x4206, 0x4207
 _ANY_THREAD = 0x40000000  # __WALL
-_POLL_SECONDS = 5e-6
+_POLL_SECONDS = 0.001
 # Places in x86-64's user_regs_struct, and its close and connect, which must not be repeated.
 _RAX, _ORIG_RAX, _UNREPEATABLE = 80, 120, (3, 42)
 _ERESTARTNOHAND = 514
@@ -62,8 +62,8 @@ class Stopping:
 
     @contextlib.contextmanager
     def _stopped(self, tid: int) -> Iterator[None]:
-        # Were Ctrl-Z to stop us now, the thread would stay in our stop.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+        # Were Ctrl-Z to stop us now, the thread would stay in our stop. SIGCHLD tells us that it has begun.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP, signal.SIGCHLD])
         try:
             _seize(tid)
             pending_signal = _wait_for_stop(tid)
@@ -98,7 +98,7 @@ def _wait_for_stop(tid: int) -> int:
     while not (event := os.waitid(os.P_PID, tid, flags | os.WNOWAIT)):
         if read_stat(tid).zombie:
             break
-        time.sleep(_POLL_SECONDS)
+        signal.sigtimedwait([signal.SIGCHLD], _POLL_SECONDS)
     if event and event.si_code in (os.CLD_TRAPPED, os.CLD_STOPPED):
         return 0 if event.si_status >> 8 else event.si_status
     status = read_status(tid)

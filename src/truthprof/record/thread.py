@@ -10,8 +10,6 @@ from truthprof.target.process import Thread
 IDLE_AFTER = 12
 #: What the two switches around a pause add to the time that the sampler can measure itself.
 _SWITCHES = 25_000
-#: Within this, a brief thread's sample also stands for those like it that no sample saw.
-_LEEWAY = 1_000_000
 _RUNNING, _QUEUED, _WAITING = State.RUNNING, State.QUEUED, State.WAITING
 
 
@@ -51,8 +49,8 @@ class WatchedThread:
         if last is None:
             paused = 0
             self._assume(seen.state, seen.held_at - tick.start)
-            if self._newborn:  # After a long tick, one sighting is a poor guide to what it has done.
-                self._on_cpu = min(max(self._on_cpu, seen.cpu_time - _LEEWAY), seen.cpu_time + _LEEWAY)
+            if self._newborn:
+                self._on_cpu = seen.cpu_time
         else:
             paused = self._account(last, seen, tick)
         late = tick.late + seen.held_at - began
@@ -70,13 +68,14 @@ class WatchedThread:
             self._on_cpu = self._stalled = self._queued = 0
             self.ran_since_report = False
 
-    def finish(self, at: int) -> None:
+    def finish(self, at: int, last_pause: int) -> None:
+        paused = last_pause if self.last is not None and self.last.state is _RUNNING else 0
         if self.last is not None:
             self.ran_since_report = True
             held = self.last.state is _QUEUED
             self._assume(self.last.state, max((at if held else self._sampled_until) - self.last.held_at, 0))
             self.report_clocks()
-        self._batch.endings.append((self.number, max(at, self._sampled_until)))
+        self._batch.endings.append((self.number, max(at, self._sampled_until), paused))
 
     def _stay(self, last: Sighting, tick: Tick) -> None:
         """It has not been on a CPU, so its stack is the same. It may have come to be waiting for one."""

@@ -41,7 +41,7 @@ class _Recording:
         self._strings: list[str] = []
         self._frames: list[Frame] = []
         self._threads: list[Thread] = []
-        self._block_count = 0
+        self._block_count = self._last_pauses = 0
         names = (*_SAMPLE_COLUMNS, "block", "stack_parent", "stack_frame", "unseen", "ending", "clocks")
         self._columns = {name: array("q") for name in names}
 
@@ -59,8 +59,9 @@ class _Recording:
             columns["ending"].append(-1)
         for thread, text in block.names:
             self._threads[thread] = self._threads[thread]._replace(name=strings[text])
-        for thread, at in block.endings:
+        for thread, at, paused in block.endings:
             columns["ending"][thread] = at
+            self._last_pauses += paused
         for clock in block.clocks:
             columns["clocks"].extend((self._block_count, *clock))
         for name in (*_SAMPLE_COLUMNS, "stack_parent", "stack_frame"):
@@ -202,5 +203,5 @@ class _Recording:
             return 0.0 if len(fresh) else None
         # The timer's interrupt comes before the pause that the kernel reports. A prompt wake-up shows its length.
         interrupt = min(float(np.quantile(fresh.lateness[running], 0.25)), _LONGEST_INTERRUPT)
-        taken = self._column("paused").sum() * _MICROSECOND + interrupt * running.sum()
+        taken = (self._column("paused").sum() + self._last_pauses) * _MICROSECOND + interrupt * running.sum()
         return float(taken / max(fresh.duration[running].sum(), elapsed))

@@ -51,7 +51,7 @@ class Block(msgspec.Struct, omit_defaults=True):
     threads: list[tuple[int, int, int]] = []
     names: list[tuple[int, int]] = []
     clocks: list[tuple[int, int, int, int]] = []
-    endings: list[tuple[int, int]] = []
+    endings: list[tuple[int, int, int]] = []
     # One entry in each for every sample.
     thread: list[int] = []
     start: list[int] = []
