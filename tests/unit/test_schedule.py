@@ -33,20 +33,30 @@ def test_each_period_has_one_instant_and_any_phase_is_as_likely():
     assert stats.kstest([tick.woke % PERIOD / PERIOD for tick in ticks], "uniform").pvalue > 0.001
 
 
+def test_under_contention_the_time_just_after_an_instant_is_sampled_like_any_other():
+    schedule = Schedule(FakeTimers(), random.Random(1).random, PERIOD)
+    schedule.contended = True
+    ticks = [schedule.wait() for _ in range(20_000)]
+    assert {tick.end - tick.start for tick in ticks} == {PERIOD}
+    soon = sum(later.woke - tick.woke < PERIOD / 10 for tick, later in pairwise(ticks))
+    assert soon / len(ticks) == pytest.approx(0.1, rel=0.2)
+
+
 SPANS = st.sampled_from([0, 30_000, PERIOD, 50 * PERIOD])
 
 
-@given(st.lists(st.tuples(SPANS, SPANS, st.integers(PERIOD // 10, 10 * PERIOD)), min_size=2), st.integers())
-def test_ticks_cover_all_time_once_however_late_they_are(events, seed):
+@given(st.lists(st.tuples(SPANS, SPANS, st.integers(PERIOD // 10, 10 * PERIOD)), min_size=2), st.randoms())
+def test_ticks_cover_all_time_once_however_late_they_are(events, chance):
     timers = FakeTimers()
-    schedule, ticks = Schedule(timers, random.Random(seed).random, PERIOD), []
+    schedule, ticks = Schedule(timers, random.Random(chance.random()).random, PERIOD), []
+    schedule.contended = chance.random() < 0.5
     for timers.delay, work, schedule.period in events:
         ticks.append(schedule.wait())
         assert ticks[-1].late >= timers.delay
         timers.time += work
     assert ticks[0].start == 0
     assert all(tick.start < tick.end == later.start for tick, later in pairwise(ticks))
-    assert all(abs(tick.end - tick.woke) <= 20 * PERIOD for tick in ticks)
+    assert all(abs(tick.end - tick.woke) <= (130 if schedule.contended else 20) * PERIOD for tick in ticks)
 
 
 def test_the_default_rate_eases_after_ten_seconds():

@@ -10,6 +10,7 @@ import numpy as np
 
 from truthprof.profile.arrays import Flags, Floats, Ids, divide, sum_by
 from truthprof.profile.model import Samples
+from truthprof.profile.queueing import reconcile
 from truthprof.profile.vocabulary import State
 
 #: With fewer samples than this in a window, scaling would add more error than it removes.
@@ -47,17 +48,20 @@ def calibrate(samples: Samples, stretch: Ids, held: Flags, kernel: KernelTimes, 
     raw_wall, raw_cpu = samples.weights["wall"], samples.weights["cpu"]
     running = kernel.on_cpu + kernel.stalled
     queued = kernel.queued - by_stretch(raw_wall * (held & (samples.state == State.QUEUED)))
-    waiting = by_stretch(raw_wall * ~held) - running - queued
+    off_cpu = by_stretch(samples.duration * ~held) - running
+    queueing = reconcile(samples, held, by_thread(queued), by_thread(off_cpu))
+    queued *= queueing.believed[kernel.thread]
+    waiting = off_cpu - queued
     lifetime = by_thread(by_stretch(samples.duration))
     period = divide(by_thread(by_stretch(samples.duration * ~held)), by_thread(by_stretch(~held)))
     # A brief thread's samples also stand for those like it that no sample saw. The kernel's account of it does not.
     lasting = lifetime >= _ENOUGH * period
 
-    wall, cpu, doubt = raw_wall.copy(), raw_cpu, samples.doubt.copy()
+    wall, cpu, doubt = raw_wall * queueing.factor, raw_cpu, np.maximum(samples.doubt, queueing.doubt)
     unsampled_wall, unsampled_cpu = np.zeros((thread_count, len(State))), np.zeros(thread_count)
     for state, exact in [(State.RUNNING, running), (State.QUEUED, queued), (State.WAITING, waiting)]:
         rows = ~held & (samples.state == state)
-        counts, raw = by_stretch(rows), by_stretch(raw_wall * rows)
+        counts, raw = by_stretch(rows), by_stretch(wall * rows)
         windows = _Windows(kernel.thread, counts)
         worthwhile = (windows.sum(counts) >= _ENOUGH) | (
             abs(windows.sum(exact - raw)) > _ENOUGH * period[windows.thread]
@@ -67,7 +71,7 @@ def calibrate(samples: Samples, stretch: Ids, held: Flags, kernel: KernelTimes, 
 
         # A shortfall beyond chance is time that the sampler was blind to. It need not resemble what it saw.
         truth = np.maximum(by_thread(exact), 0)
-        blind = np.maximum(truth - by_thread(raw) - _CHANCE * np.sqrt(truth * period), 0)
+        blind = np.maximum(truth - by_thread(by_stretch(raw_wall * rows)) - _CHANCE * np.sqrt(truth * period), 0)
         doubt[rows] = np.maximum(doubt[rows], divide(blind, truth)[samples.thread[rows]])
 
         if state is State.RUNNING:

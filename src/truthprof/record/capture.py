@@ -28,6 +28,7 @@ class Sighting(msgspec.Struct, gc=False):
     held_at: int
     #: How long it was kept in a stop, which the kernel counts as sleep.
     stopped_for: int = 0
+    nudges: int = 0
 
 
 def sighting_from(schedstat: bytes, state: State, cpu: int, held_at: int, still: bool = True) -> Sighting:

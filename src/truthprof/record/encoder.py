@@ -48,7 +48,7 @@ class Encoder:
             self._threads[next(self._thread_ids)] = pid, [NO_PARENT]
             block.threads.append((pid, tid, unseen // 1000))
         block.names += [(thread, self._string(name)) for thread, name in batch.names]
-        for thread, start, end, state, late, paused, kept, sites in batch.samples:
+        for thread, start, end, state, late, paused, overtaken, kept, sites in batch.samples:
             start, end = self.microseconds(start), self.microseconds(end)
             block.thread.append(thread)
             block.start.append(start - self._last_start)
@@ -56,6 +56,7 @@ class Encoder:
             block.state.append(int(state))
             block.late.append(late // 1000)
             block.paused.append((paused + 500) // 1000)
+            block.overtaken.append(int(overtaken))
             block.stack.append(self._stack(thread, kept, sites))
             self._last_start = start
             yield

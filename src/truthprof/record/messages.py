@@ -43,9 +43,9 @@ class Failed(NamedTuple):
     status: int
 
 
-#: Thread, start, end, state, lateness, our pauses of the thread since its last sample,
-#: how many sites of that sample's stack remain, and the sites that follow them.
-Sample = tuple[int, int, int, int, int, int, int, list[Site | None]]
+#: Thread, start, end, state, lateness, our pauses of the thread since its last sample, whether it began
+#: to run only after the instant, how many sites of the last stack remain, and the sites that follow them.
+Sample = tuple[int, int, int, int, int, int, bool, int, list[Site | None]]
 
 
 class Batch(NamedTuple):

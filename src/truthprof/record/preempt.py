@@ -68,6 +68,7 @@ class Preemption:
             if schedstat != before:
                 last = None
             elif whole or seen.state is _WAITING or nudges == NUDGES:
+                seen.nudges = nudges
                 return seen
             else:
                 nudges += 1

@@ -59,6 +59,7 @@ class WatchedProcess:
         try:
             cpu = thread.visit(tick, follow)
         except GONE:
+            thread.slipped_away(tick)
             self._end(thread, tick.start, tick.previous_pause)
             return None
         if thread.number not in self._names and cpu is None:

@@ -21,6 +21,8 @@ from truthprof.target.threadstates import RuntimeLost
 _DELIVER_EVERY = 200_000_000
 #: The timer's interrupt, which is charged to the thread that it lands on, not to us.
 _INTERRUPT_COST = 10_000
+#: Time in the run queue, for each unit of time on a CPU.
+_CONTENDED = 0.1
 _PROCESS_FAILURES = (OSError, RuntimeLost, TruthprofError)
 
 
@@ -92,11 +94,11 @@ class Sampler:
                         refuse_real_time(thread.thread.task)
             except _PROCESS_FAILURES as failure:
                 self._drop(process, failure, tick.end)
-        self._adjust_period(tick)
+        self._adjust_schedule(tick)
         self._deliver_at = tick.end + _DELIVER_EVERY
         self._deliver()
 
-    def _adjust_period(self, tick: Tick) -> None:
+    def _adjust_schedule(self, tick: Tick) -> None:
         before, self._own_cpu = self._own_cpu, time.thread_time_ns()
         # Threads that run side by side share the cost of a tick.
         running = [sample[3] for sample in self._batch.samples].count(State.RUNNING)
@@ -105,6 +107,8 @@ class Sampler:
             self._cost += (cost - self._cost) * min(1, self._ticks / 20)
         self._ticks = 0
         self._schedule.period = choose_period(self._options.rate, tick.end - self._began, self._cost)
+        queued, on_cpu = (sum(clock[column] for clock in self._batch.clocks) for column in (3, 1))
+        self._schedule.contended = queued > _CONTENDED * on_cpu
 
     def _deliver(self) -> None:
         self._link.sampler_end.send(Delivery(self._batch, self._until, self._capture.cpu))

@@ -10,6 +10,8 @@ from truthprof.target.process import Thread
 IDLE_AFTER = 12
 #: What the two switches around a pause add to the time that the sampler can measure itself.
 _SWITCHES = 25_000
+#: Every sample is about this late. That shifts them all alike, and favours no code.
+_USUAL_DELAY = 50_000
 _RUNNING, _QUEUED, _WAITING = State.RUNNING, State.QUEUED, State.WAITING
 
 
@@ -26,6 +28,8 @@ class WatchedThread:
         self._schedstat, self._reader = thread.task.schedstat, thread.reader
         self._capture, self._batch, self._newborn = capture, batch, newborn
         self._sampled_until = 0
+        #: Its schedstat at this tick's instant, until the sample is taken.
+        self._first_look = b""
         self._on_cpu = self._stalled = self._queued = 0
 
     def visit(self, tick: Tick, follow: bool) -> int | None:
@@ -36,6 +40,7 @@ class WatchedThread:
             self._stay(last, tick)
             return None
         began = capture.arrived
+        self._first_look = self._first_look or schedstat
         if reader.states:
             seen = capture.observe(self.thread.task, schedstat, last, reader.read, follow)
             if isinstance(seen, int):
@@ -54,10 +59,22 @@ class WatchedThread:
         else:
             paused = self._account(last, seen, tick)
         late = tick.late + seen.held_at - began
-        self._batch.samples.append((self.number, tick.start, tick.end, seen.state, late, paused, *reader.take_change()))
-        self.last, self._sampled_until = seen, tick.end
+        overtaken = late > _USUAL_DELAY and self._began_after_instant(seen, late)
+        self._batch.samples.append(
+            (self.number, tick.start, tick.end, seen.state, late, paused, overtaken, *reader.take_change())
+        )
+        self.last, self._sampled_until, self._first_look = seen, tick.end, b""
         self.idle_ticks, self.ran_since_report = 0, True
         return None
+
+    def slipped_away(self, tick: Tick) -> None:
+        """It has ended. If it was there at this tick's instant, its sample is unread, not lost."""
+        if self._reader.states and (self._first_look or self.last is None):
+            self._reader.give_up()
+            self._batch.samples.append(
+                (self.number, tick.start, tick.end, _RUNNING, tick.late, 0, False, *self._reader.take_change())
+            )
+            self._sampled_until = tick.end
 
     def sampled_in(self, tick: Tick) -> bool:
         return self._sampled_until == tick.end
@@ -85,8 +102,17 @@ class WatchedThread:
         ):
             last.state, self._sampled_until = _QUEUED, tick.end
             self._batch.samples.append(
-                (self.number, tick.start, tick.end, _QUEUED, tick.late, 0, *self._reader.take_change())
+                (self.number, tick.start, tick.end, _QUEUED, tick.late, 0, False, *self._reader.take_change())
             )
+
+    def _began_after_instant(self, seen: Sighting, late: int) -> bool:
+        """Whether it is running now, but provably was not when the sample was due."""
+        if seen.state is not _RUNNING or not self._capture.tells_queued:
+            return False
+        last = self.last
+        return int(self._first_look.split()[2]) + seen.nudges < seen.turns or (
+            last is not None and last.state is _WAITING and seen.cpu_time - last.cpu_time < late - _USUAL_DELAY
+        )
 
     def _account(self, last: Sighting, seen: Sighting, tick: Tick) -> int:
         """Add the kernel's times between two sightings to the totals. Returns how long we paused the thread."""

@@ -16,8 +16,11 @@ from truthprof.profile.stacks import NO_STACK, Stacks
 from truthprof.profile.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
 
 _MICROSECOND = 1e-6
-_SAMPLE_COLUMNS = ("thread", "start", "span", "state", "late", "paused", "stack")
+_SAMPLE_COLUMNS = ("thread", "start", "span", "state", "late", "paused", "overtaken", "stack")
 _LONGEST_INTERRUPT = 30e-6
+#: A thread that began to run after the instant says little about it. Calibration gives the rest of the weight to
+#: the state that the thread was really in.
+_OVERTAKEN_WEIGHT = 0.02
 
 
 def load(path: Path, salvage: bool = False) -> Profile:
@@ -131,6 +134,7 @@ class _Recording:
         thread, state, stack = (self._column(name)[order] for name in ("thread", "state", "stack"))
         span, late, paused = (self._column(name)[order] * _MICROSECOND for name in ("span", "late", "paused"))
         unpaused = np.maximum(span - paused, _MICROSECOND)
+        unpaused *= np.where(self._column("overtaken")[order], _OVERTAKEN_WEIGHT, 1)
         samples = Samples(
             start=np.cumsum(self._column("start"))[order] * _MICROSECOND,
             duration=span,

@@ -59,4 +59,5 @@ class Block(msgspec.Struct, omit_defaults=True):
     state: list[int] = []
     late: list[int] = []
     paused: list[int] = []
+    overtaken: list[int] = []
     stack: list[int] = []
