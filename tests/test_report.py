@@ -8,6 +8,7 @@ import sys
 import pytest
 from harness import TRUTHPROF, Lab, assert_refused
 
+MARGIN = r"(?:±[\d.]+|\+[\d.]+ -[\d.]+)"
 SHOP = """
     import fractions, threading, time, work
     def add_up(seconds):
@@ -35,8 +36,8 @@ def test_the_first_screen(shop):
     screen = shop.done.stderr
     assert re.search(r"app\.py +[\d.]+ s wall · \d+ ms CPU", screen)
     assert re.search(r"[\d,]+ samples · \d+ unread · [\d.]+% late.* · CPU agrees with the kernel to .* · cost", screen)
-    assert re.search(r"\n1 +\d+% ±[\d.]+ +.*app\.py:5 +sum\(fractions.*\n.* in +fractions\.py:\d+", screen)
-    assert re.search(r"\n2 +\d+% ±[\d.]+ +waiting +app\.py:7 +time\.sleep\(0\.3\)", screen)
+    assert re.search(rf"\n1 +\d+% {MARGIN} +.*app\.py:5 +sum\(fractions.*\n.* in +fractions\.py:\d+", screen)
+    assert re.search(rf"\n2 +\d+% {MARGIN} +waiting +app\.py:7 +time\.sleep\(0\.3\)", screen)
     assert "8 idle threads folded" in screen
     assert all(line == line.rstrip() for line in screen.splitlines())
 
@@ -59,7 +60,7 @@ def test_every_grouping_shares_out_the_same_total(shop, grouping):
     assert sum(row["self"] for row in report["rows"]) == pytest.approx(shop.report("--metric", "cpu")["total"])
     assert len(shop.report("--by", grouping, "--limit", 2)["rows"]) == 2
     table = shop.output("report", "--by", grouping, "--limit", 0, "--idle")
-    assert table.count("±") == len(shop.report("--by", grouping, "--limit", 0)["rows"])
+    assert len(re.findall(f"% {MARGIN}", table)) == len(shop.report("--by", grouping, "--limit", 0)["rows"])
 
 
 def test_sleep_is_wall_time_and_not_cpu_time(shop):

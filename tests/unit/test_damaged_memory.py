@@ -57,10 +57,11 @@ def parked_thread():
 
 
 @pytest.mark.parametrize("rate", [0.002, 0.02, 0.3])
-def test_garbage_never_raises_and_leaves_no_trace(parked_thread, rate):
+def test_garbage_never_raises_and_the_reader_recovers(parked_thread, rate):
     memory, runtime = SpoiltMemory(), find_runtime(os.getpid())
     objects = Objects(memory, runtime.layout)
-    states, reader = ThreadStates(objects, runtime), StackReader(CodeCache(objects))
+    codes = CodeCache(objects)
+    states, reader = ThreadStates(objects, runtime), StackReader(codes)
     states.poll()
     reader.states = [state for state in states.known.values() if state[2] == parked_thread.native_id]
     assert reader.read(time.monotonic_ns())
@@ -81,4 +82,7 @@ def test_garbage_never_raises_and_leaves_no_trace(parked_thread, rate):
 
     memory.rate = 0
     assert reader.read(time.monotonic_ns() + 10**9)
+    assert [site and site[2] for site in reader.sites] == [site and site[2] for site in truth]
+    codes.clear()  # A name is read once, since a live string cannot change.
+    assert reader.read(time.monotonic_ns() + 2 * 10**9)
     assert [site and site[:3] for site in reader.sites] == [site and site[:3] for site in truth]

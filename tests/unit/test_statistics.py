@@ -10,12 +10,12 @@ from truthprof.profile.statistics import margins, moments, succession
 from truthprof.profile.vocabulary import State
 
 
-def samples_of(weights, lateness=0.0, doubt=0.0, state=State.RUNNING):
+def samples_of(weights, lateness=0.0, doubt=0.0, state=State.RUNNING, stack=0):
     zeros = np.zeros(len(weights), np.int64)
     state = zeros + state
     metrics = {"wall": weights, "cpu": weights * (state == State.RUNNING)}
     start = np.cumsum(weights) - weights
-    return Samples(start, weights, zeros, zeros, state, zeros + 1.0, zeros + lateness, zeros + doubt, metrics)
+    return Samples(start, weights, zeros, zeros + stack, state, zeros + 1.0, zeros + lateness, zeros + doubt, metrics)
 
 
 def interval(samples, chosen):
@@ -67,8 +67,20 @@ def test_states_are_scaled_to_the_kernel_and_the_gap_before_is_reported():
     state = np.where(np.arange(1000) % 4, State.WAITING, State.RUNNING)
     first = np.zeros(1000, np.int64)
     kernel = KernelTimes(first[:1], on_cpu=np.array([0.5]), stalled=np.zeros(1), queued=np.array([0.1]))
-    result = calibrate(samples_of(np.full(1000, 0.001), state=state), first, first > 0, kernel, 1)
+    samples = samples_of(np.full(1000, 0.001), state=state, lateness=0.0005)
+    result = calibrate(samples, first, first > 0, kernel, 1)
     wall = result.samples.weights["wall"]
     assert [wall[state == State.RUNNING].sum(), wall[state == State.WAITING].sum()] == pytest.approx([0.5, 0.4])
     assert result.unsampled_wall[0, State.QUEUED] == pytest.approx(0.1)
     assert result.kernel_gap == pytest.approx(-0.5)
+
+
+@pytest.mark.parametrize("counted", [0.22, 0.3, 0.6])
+def test_the_kernels_queue_time_does_not_move_punctual_samples_to_other_code(counted):
+    # Stack 0 computes and is preempted. Stack 1 sleeps, and is seen just woken.
+    counts = [300, 200, 100, 400]
+    state = np.repeat([State.RUNNING, State.QUEUED, State.QUEUED, State.WAITING], counts)
+    stack, first = np.repeat([0, 0, 1, 1], counts), np.zeros(1000, np.int64)
+    kernel = KernelTimes(first[:1], on_cpu=np.array([0.3]), stalled=np.zeros(1), queued=np.array([counted]))
+    result = calibrate(samples_of(np.full(1000, 0.001), state=state, stack=stack), first, first > 0, kernel, 1)
+    assert np.bincount(stack, result.samples.weights["wall"]) == pytest.approx([0.5, 0.5])

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from truthprof.profile.arrays import Flags, sum_by
+from truthprof.profile.arrays import Flags, Floats, sum_by
 from truthprof.profile.model import Profile
 from truthprof.profile.origin import Origin, import_path, origin_of
 from truthprof.profile.stacks import look_up
@@ -29,7 +29,7 @@ def idle_rows(profile: Profile) -> Flags:
     at_meeting = np.array([frame.file in meeting for frame in frames])[stacks.frame][samples.stack]
     own = np.array([origin_of(frame.file, frame.source) is Origin.OWN for frame in frames])
     under_own = look_up(stacks.nearest(own[stacks.frame]), samples.stack) >= 0
-    parked = _parked_rows(profile, waiting)
+    parked = _parked_rows(profile, waiting, under_own)
     wall = profile.weights("wall")
     for idle in (at_meeting | parked, at_meeting | (parked & ~under_own), (at_meeting | parked) & ~under_own):
         if wall[~(idle & waiting)].sum() >= _ENOUGH_TO_SHOW * profile.elapsed:
@@ -40,19 +40,28 @@ def idle_rows(profile: Profile) -> Flags:
 def idle_threads(profile: Profile, idle: Flags) -> Flags:
     """The threads that spent nearly all of their time in the given rows."""
     samples, count = profile.samples, len(profile.threads)
-    life = sum_by(samples.thread, samples.duration, count)
-    return sum_by(samples.thread, samples.duration * idle, count) > _NEARLY_ALL * life
+    return sum_by(samples.thread, samples.duration * idle, count) > _NEARLY_ALL * _lifetimes(profile)
 
 
-def _parked_rows(profile: Profile, waiting: Flags) -> Flags:
-    """Rows of a thread that sat at one stack for nearly all of the run and hardly ever woke."""
+def _lifetimes(profile: Profile) -> Floats:
+    samples = profile.samples  # A row that nothing observed lies over the others.
+    return sum_by(samples.thread, samples.duration * (samples.observations > 0), len(profile.threads))
+
+
+def _parked_rows(profile: Profile, waiting: Flags, under_own: Flags) -> Flags:
+    """Rows of a thread that sat at one stack for most of the run and hardly ever woke.
+
+    In the user's own code that may be the very wait to fix, so there it must be nearly all that the thread did.
+    """
     samples = profile.samples
     places, place = np.unique(
         samples.thread[waiting] * len(profile.stacks) + samples.stack[waiting], return_inverse=True
     )
-    life = sum_by(samples.thread, samples.duration, len(profile.threads))[places // max(len(profile.stacks), 1)]
+    life = _lifetimes(profile)[places // max(len(profile.stacks), 1)]
     stay = sum_by(place, samples.duration[waiting], len(places))
     rare = np.bincount(place, minlength=len(places)) <= _FEW_WAKINGS * np.maximum(stay, 1)
     parked = np.zeros_like(waiting)
-    parked[waiting] = ((stay > _NEARLY_ALL * life) & (stay > profile.elapsed / 2) & rare)[place]
+    parked[waiting] = ((stay > profile.elapsed / 2) & rare)[place] & (
+        (stay > _NEARLY_ALL * life)[place] | ~under_own[waiting]
+    )
     return parked

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.profile.arrays import Floats, divide
+from truthprof.profile.arrays import Floats, divide, sum_by
 from truthprof.profile.model import LATE, Samples
+from truthprof.profile.vocabulary import State
 
 _Z = 1.959964  # Both sides at 95%.
 _GRID = 20_001
@@ -21,7 +22,12 @@ def moments(samples: Samples, weights: Floats) -> list[Floats]:
     """The per-row quantities whose sums over a group of rows give that group's interval."""
     squares = divide(weights * weights, samples.observations)
     late = samples.lateness > LATE
-    return [weights, squares, weights * late, squares * late, weights * samples.doubt]
+    # The kernel gives each thread's time in each state, so lateness can only misplace time within one.
+    kind = (samples.thread * len(State) + samples.state) * 2 + (samples.observations > 1)
+    whole, punctual = sum_by(kind, weights, 0)[kind], sum_by(kind, weights * ~late, 0)[kind]
+    by_punctual = np.where(punctual > 0, weights * ~late * divide(whole, punctual), weights)
+    # With no punctual sample of a kind to compare them with, its late ones are taken at their word.
+    return [weights, squares, by_punctual, squares * late, weights * samples.doubt]
 
 
 def margins(part: Floats, whole: Floats) -> tuple[Floats, Floats]:
@@ -29,22 +35,20 @@ def margins(part: Floats, whole: Floats) -> tuple[Floats, Floats]:
 
     `part` has the sums of the `moments` along its first axis, and `whole` those of all rows observed.
     """
-    weight, squares, late, _, doubt = part
-    all_weight, all_squares, all_late, all_late_squares, all_doubt = whole
+    weight, squares, by_punctual, _, doubt = part
+    all_weight, all_squares, _, all_late_squares, all_doubt = whole
     share = np.minimum(divide(weight, all_weight), 1)
     # A late sample may stand for a long gap, in which the thread could have been anywhere.
     low, high = _wilson(share, all_weight, squares, all_squares, all_late_squares)
 
     # Lateness may depend on what the program does. So also cover what the punctual samples alone say.
-    punctual = all_weight - all_late
-    shift = np.where(punctual > 0, np.clip(divide(weight - late, punctual), 0, 1) - share, 0)
+    shift = divide(by_punctual - weight, all_weight)
     below = (share - low + np.maximum(-shift, 0)) * all_weight
     above = (high - share + np.maximum(shift, 0)) * all_weight
 
     # At worst all of the part's doubtful weight is another's, or all of the others' is its own.
-    unobserved = np.where(punctual > 0, 0, all_weight)
-    below = np.hypot(below, doubt + unobserved)
-    above = np.hypot(above, all_doubt - doubt + unobserved)
+    below = np.hypot(below, doubt)
+    above = np.hypot(above, all_doubt - doubt)
     return np.minimum(below, weight), np.minimum(above, np.maximum(all_weight - weight, 0))
 
 

@@ -79,7 +79,7 @@ class StackReader:
         if self._name(frames, same, now):
             return True
         self._salvage(frames, rooted=True)
-        return False
+        return UNREAD_SITE not in self.sites
 
     def give_up(self) -> None:
         """Record that the thread could not be read at all."""

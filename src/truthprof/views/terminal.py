@@ -10,7 +10,7 @@ from truthprof.profile.text import printable
 from truthprof.profile.vocabulary import State
 from truthprof.views.findings import Finding, find
 from truthprof.views.trust import assess
-from truthprof.views.wording import STATE_NAMES, place, plural, seconds, share
+from truthprof.views.wording import MEANINGS, STATE_NAMES, place, plural, seconds, share
 
 _MOSTLY = 0.5
 _WORTH_NAMING = 0.15
@@ -46,10 +46,10 @@ def show_findings(console: Console, tally: Tally, limit: int | None, hint: str |
 def show_table(console: Console, tally: Tally, grouping: Grouping, limit: int | None) -> None:
     _show_summary(console, tally)
     # Plain lines, since a table of a hundred thousand rows would take minutes to lay out.
-    lines = [f"{'self':>10}  {'inclusive':>10}  {'share':10}  {grouping}"]
+    lines = [f"{'self':>10}  {'inclusive':>10}  {'share':14}  {grouping}"]
     for row in tally.rows(grouping, limit):
         amounts = (
-            f"{seconds(row.self):>10}  {seconds(row.inclusive.value):>10}  {share(row.inclusive, tally.total):10}  "
+            f"{seconds(row.self):>10}  {seconds(row.inclusive.value):>10}  {share(row.inclusive, tally.total):14}  "
         )
         lines.append(amounts + f"\n{' ' * len(amounts)}".join(_describe(row)))
     console.out("\n".join(lines))
@@ -101,6 +101,8 @@ def _doing(finding: Finding) -> str:
 def _line(frame: Frame, library: bool = False) -> Text:
     """The place and its source, with the part that was running underlined."""
     text = Text.assemble((place(frame.file, frame.line), "cyan"), "  " if frame.file else "")
+    if not frame.file and frame.function in MEANINGS:
+        return text.append(frame.function).append(f"  {MEANINGS[frame.function]}", "dim")
     if library or not frame.source.strip():
         return text.append(printable(frame.function))
     source = frame.source.encode(errors="backslashreplace")

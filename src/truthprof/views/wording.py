@@ -6,9 +6,14 @@ from pathlib import Path, PurePosixPath
 from truthprof.profile.origin import import_path
 from truthprof.profile.statistics import Estimate
 from truthprof.profile.text import printable
-from truthprof.profile.vocabulary import State
+from truthprof.profile.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
 
 STATE_NAMES = {State.RUNNING: "running", State.QUEUED: "waiting for a CPU", State.WAITING: "waiting"}
+MEANINGS = {
+    NO_PYTHON_FRAME: "the interpreter starting or shutting down, or a native thread",
+    UNREAD: "stacks that could not be read",
+    UNSAMPLED: "time that the kernel counted and no sample saw, as before a new process is found",
+}
 
 
 def seconds(value: float) -> str:
@@ -18,10 +23,16 @@ def seconds(value: float) -> str:
 
 
 def share(estimate: Estimate, total: float) -> str:
-    """A percentage, and in points the larger of its two margins."""
+    """A percentage and, in points, the larger of its two margins, or both if they are far apart."""
     value, low, high = (100 * min(bound / total, 1) for bound in estimate)
-    margin = max(value - low, high - value, 0.1)
-    return f"{value:3.{0 if value >= 9.95 else 1}f}% ±{margin:<3.{0 if margin >= 9.95 else 1}f}"
+    below, above = max(value - low, 0.1), max(high - value, 0.1)
+    if abs(above - below) > max(1, min(below, above)):
+        return f"{_points(value):>3}% +{_points(above)} -{_points(below)}"
+    return f"{_points(value):>3}% ±{_points(max(below, above))}"
+
+
+def _points(value: float) -> str:
+    return f"{value:.{0 if value >= 9.95 else 1}f}"
 
 
 def plural(count: int, noun: str) -> str:
