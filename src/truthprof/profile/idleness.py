@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from truthprof.profile.arrays import Flags, Floats, sum_by
+from truthprof.profile.arrays import Flags, sum_by
 from truthprof.profile.model import Profile
 from truthprof.profile.origin import Origin, import_path, origin_of
 from truthprof.profile.stacks import look_up
@@ -40,12 +40,7 @@ def idle_rows(profile: Profile) -> Flags:
 def idle_threads(profile: Profile, idle: Flags) -> Flags:
     """The threads that spent nearly all of their time in the given rows."""
     samples, count = profile.samples, len(profile.threads)
-    return sum_by(samples.thread, samples.duration * idle, count) > _NEARLY_ALL * _lifetimes(profile)
-
-
-def _lifetimes(profile: Profile) -> Floats:
-    samples = profile.samples  # A row that nothing observed lies over the others.
-    return sum_by(samples.thread, samples.duration * (samples.observations > 0), len(profile.threads))
+    return sum_by(samples.thread, samples.duration * idle, count) > _NEARLY_ALL * profile.lifetimes()
 
 
 def _parked_rows(profile: Profile, waiting: Flags, under_own: Flags) -> Flags:
@@ -57,7 +52,7 @@ def _parked_rows(profile: Profile, waiting: Flags, under_own: Flags) -> Flags:
     places, place = np.unique(
         samples.thread[waiting] * len(profile.stacks) + samples.stack[waiting], return_inverse=True
     )
-    life = _lifetimes(profile)[places // max(len(profile.stacks), 1)]
+    life = profile.lifetimes()[places // max(len(profile.stacks), 1)]
     stay = sum_by(place, samples.duration[waiting], len(places))
     rare = np.bincount(place, minlength=len(places)) <= _FEW_WAKINGS * np.maximum(stay, 1)
     parked = np.zeros_like(waiting)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truthprof.errors import TruthprofError
-from truthprof.profile.arrays import Flags, Floats, Ids
+from truthprof.profile.arrays import Flags, Floats, Ids, sum_by
 from truthprof.profile.stacks import Stacks
 
 UNITS = {"wall": "seconds", "cpu": "seconds"}
@@ -109,6 +109,10 @@ class Profile:
 
     def total(self, metric: str) -> float:
         return float(self.weights(metric).sum())
+
+    def lifetimes(self) -> Floats:
+        """Seconds by thread. A row that nothing observed lies over the others, and does not count."""
+        return sum_by(self.samples.thread, self.samples.duration * (self.samples.observations > 0), len(self.threads))
 
     def with_stack_ids(self, stack: Ids) -> "Profile":
         return replace(self, samples=replace(self.samples, stack=stack))

@@ -77,7 +77,7 @@ class Tally:
         whole = sum_by(samples.thread, samples.weights[self.metric], len(threads))
         estimates = self._estimates(lambda values: sum_by(samples.thread, values * (samples.stack >= 0), len(threads)))
         # The whole of a thread is no sample: it is known but for the period at each end of its life.
-        period = sum_by(samples.thread, samples.duration, len(threads))
+        period = self.profile.lifetimes()
         period /= np.maximum(sum_by(samples.thread, samples.observations, len(threads)), 1)
         exact = np.column_stack([totals, np.maximum(totals - 2 * period, 0), totals + 2 * period])
         estimates = np.where((totals == whole)[:, None], exact, estimates)

@@ -1,10 +1,13 @@
 """Samples one thread, and keeps the kernel's account of its time."""
 
+import contextlib
+
 from truthprof.profile.vocabulary import State
 from truthprof.record.capture import Capture, Sighting, sighting_from
 from truthprof.record.messages import Batch
 from truthprof.record.schedule import Tick
 from truthprof.target.process import Thread
+from truthprof.target.procfs import GONE
 
 #: Ticks without running, after which we stop asking whether a waiting thread has become runnable.
 IDLE_AFTER = 12
@@ -31,6 +34,9 @@ class WatchedThread:
         #: Its schedstat at this tick's instant, until the sample is taken.
         self._first_look = b""
         self._on_cpu = self._stalled = self._queued = 0
+        #: Time since the last report that was either sleep or a stall, and whether any sample saw it asleep.
+        self._unexplained, self._seen_asleep = 0, False
+        self._sleeps = b""
 
     def visit(self, tick: Tick, follow: bool) -> int | None:
         """Without `follow`, this may return the CPU that the thread runs on and leave it unsampled."""
@@ -81,6 +87,9 @@ class WatchedThread:
 
     def report_clocks(self) -> None:
         if self.ran_since_report:
+            if self._never_slept():
+                self._stalled += self._unexplained
+            self._unexplained, self._seen_asleep = 0, False
             self._batch.clocks.append((self.number, self._on_cpu, self._stalled, self._queued))
             self._on_cpu = self._stalled = self._queued = 0
             self.ran_since_report = False
@@ -93,6 +102,13 @@ class WatchedThread:
             self._assume(self.last.state, max((at if held else self._sampled_until) - self.last.held_at, 0))
             self.report_clocks()
         self._batch.endings.append((self.number, max(at, self._sampled_until), paused))
+
+    def _never_slept(self) -> bool:
+        before, self._sleeps = self._sleeps, b""
+        if not self._seen_asleep:
+            with contextlib.suppress(*GONE):
+                self._sleeps = self.thread.task.sleeps()
+        return bool(before) and before == self._sleeps
 
     def _stay(self, last: Sighting, tick: Tick) -> None:
         """It has not been on a CPU, so its stack is the same. It may have come to be waiting for one."""
@@ -118,14 +134,17 @@ class WatchedThread:
         """Add the kernel's times between two sightings to the totals. Returns how long we paused the thread."""
         on_cpu, queued = seen.cpu_time - last.cpu_time, seen.queue_time - last.queue_time
         paused = stalled = 0
+        rest = seen.held_at - last.held_at - on_cpu - queued - last.stopped_for
         if last.state is _RUNNING:
             # The kernel counts our pause as time in the queue.
             paused = queued if queued < tick.previous_pause + _SWITCHES else tick.previous_pause
             if seen.state is _RUNNING and seen.turns == last.turns + 1:
                 # It cannot have slept, so the rest went to interrupts or to the hypervisor.
-                stalled = seen.held_at - last.held_at - on_cpu - queued - last.stopped_for
+                stalled = rest
         elif last.state is _WAITING and self.idle_ticks >= IDLE_AFTER:
             queued = min(queued, tick.woke - tick.start)  # Any more is already recorded as waiting.
+        self._unexplained += rest - stalled
+        self._seen_asleep |= seen.state is _WAITING
         if self._capture.tells_queued:
             self._queued += queued - paused
         else:

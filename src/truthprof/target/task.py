@@ -37,6 +37,10 @@ class Task:
         start = text.index(b":", text.rindex(b"se.exec_start")) + 1
         return int(text[start : text.index(b"\n", start)].replace(b".", b""))
 
+    def sleeps(self) -> bytes:
+        """A count, as text, that changes whenever the thread blocks."""
+        return read_proc(f"{self._folder}/status").partition(b"\nvoluntary_ctxt_switches")[2].partition(b"\n")[0]
+
     def name(self) -> str:
         return os.fsdecode(read_proc(f"{self._folder}/comm")[:-1])
 
