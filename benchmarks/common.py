@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PROGRAMS = ROOT / "benchmarks/programs"
+PROGRAMS = Path(__file__).resolve().parent / "programs"
 TOOLS = Path(sys.executable).parent
 TRUTHPROF = TOOLS / "truthprof"
 

@@ -7,16 +7,17 @@ import os
 import random
 import re
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 from common import PROGRAMS, TOOLS, TRUTHPROF, describe_machine, finish, judge, python
 
 RATE = 1000
+WARM_UP, EASED_AFTER = 0.5, 12
 #: Seconds beyond its due end after which a run is given up, and shown as nan.
 PATIENCE = 4
 #: Depth of the stack, and idle threads.
@@ -46,7 +47,7 @@ def measure(prefix, program, arguments, scratch):
     command = [str(part) for part in [*prefix, PROGRAMS / program, *arguments, result]]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0) as tool:
         try:
-            output = tool.communicate(timeout=arguments[0] + PATIENCE)[0].decode()
+            output = tool.communicate(timeout=arguments[0] + arguments[-1] + PATIENCE)[0].decode()
         except subprocess.TimeoutExpired:
             os.killpg(tool.pid, signal.SIGKILL)
             return defaultdict(lambda: math.nan)
@@ -59,7 +60,7 @@ def measure(prefix, program, arguments, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1.5)
+    parser.add_argument("--seconds", type=float, default=1.6)
     args = parser.parse_args()
     describe_machine()
 
@@ -70,11 +71,16 @@ def main():
         jobs = [(tool, shape) for tool in tools for shape in [*SHAPES, "cache"]] * args.rounds
         random.shuffle(jobs)
         for tool, shape in jobs:
-            program, extra = ("gaps.py", SHAPES[shape]) if shape in SHAPES else ("cache_heavy.py", ())
+            program, extra = (
+                ("gaps.py", (*SHAPES[shape], WARM_UP)) if shape in SHAPES else ("cache_heavy.py", (WARM_UP,))
+            )
             runs[tool, shape].append(measure(tools[tool], program, [args.seconds, *extra], scratch))
+        by_default = [TRUTHPROF, "run", "-o", scratch / "out.tprof", "--", python("3.15")]
+        for shape in ["shallow", "depth 100"]:
+            runs["eased", shape].append(measure(by_default, "gaps.py", [8, *SHAPES[shape], EASED_AFTER], scratch))
 
     def median(tool, shape, figure):
-        return statistics.median(run[figure] for run in runs[tool, shape])
+        return np.median(np.hstack([run[figure] for run in runs[tool, shape]]))
 
     def cost(tool, shape):
         return 1e6 * (median(tool, shape, "lost") - median("bare", shape, "lost")) / median(tool, shape, "samples")
@@ -90,6 +96,9 @@ def main():
         judge(f"{shape}, over py-spy's", cost("truthprof, 3.13", shape) / cost("py-spy, 3.13", shape), 0.1)
         judge(f"{shape}, over 3.15's", cost("truthprof, 3.15", shape) / cost("3.15 --blocking", shape), 1)
     judge("200 idle threads, over none", cost("truthprof, 3.15", "200 idle") / cost("truthprof, 3.15", "shallow"), 2)
+    for shape in ["shallow", "depth 100"]:
+        lost = median("eased", shape, "lost") - median("bare", shape, "lost")
+        judge(f"{shape}, time taken once the default rate has eased", 100 * lost, 1, "%")
     finish()
 
 

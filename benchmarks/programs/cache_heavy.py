@@ -1,6 +1,6 @@
 """Chases pointers through about 1 MB, which fits the CPU's own cache unless something evicts it.
 
-cache_heavy.py SECONDS RESULT_FILE
+cache_heavy.py SECONDS WARM_UP_SECONDS RESULT_FILE
 """
 
 import json
@@ -8,6 +8,8 @@ import random
 import sys
 import time
 from pathlib import Path
+
+WINDOW = 0.2
 
 order = list(range(24_000))
 random.Random(1).shuffle(order)
@@ -25,5 +27,6 @@ def laps(seconds):
     return done / elapsed
 
 
-laps(0.5)
-Path(sys.argv[2]).write_text(json.dumps({"rate": laps(float(sys.argv[1]))}))
+laps(float(sys.argv[2]))
+rates = [laps(WINDOW) for _ in range(round(float(sys.argv[1]) / WINDOW))]
+Path(sys.argv[3]).write_text(json.dumps({"rate": rates}))

@@ -1,6 +1,6 @@
 """Spins on the clock and adds up the gaps: the time that something else took from it.
 
-gaps.py SECONDS DEPTH IDLE_THREADS RESULT_FILE
+gaps.py SECONDS DEPTH IDLE_THREADS WARM_UP_SECONDS RESULT_FILE
 """
 
 import json
@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 SHORTEST_GAP = 2_000
-WARM_UP = 0.5
+#: Long enough to hold all of a profiler's regular work. A median over many leaves out the hypervisor's bursts.
+WINDOW = 0.2
 
 
 def spin(seconds):
@@ -31,13 +32,14 @@ def migrations():
 
 
 def measure():
-    spin(WARM_UP)
+    spin(warm_up)
     before = migrations()
-    lost = spin(seconds)
+    lost = [spin(WINDOW) for _ in range(round(seconds / WINDOW))]
     Path(result).write_text(json.dumps({"lost": lost, "migrations": (migrations() - before) / seconds}))
 
 
-seconds, depth, idle, result = float(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
+seconds, depth, idle, warm_up = float(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4])
+result = sys.argv[5]
 for _ in range(idle):
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 # Distinct functions, since a recursion would let a profiler look up one code object for all of them.
