@@ -7,7 +7,6 @@ import numpy as np
 from truthprof.profile.arrays import Flags, sum_by
 from truthprof.profile.model import Profile
 from truthprof.profile.origin import Origin, import_path, origin_of
-from truthprof.profile.stacks import look_up
 from truthprof.profile.vocabulary import State
 
 #: Where threads and processes wait for each other, or for a client.
@@ -21,14 +20,14 @@ _ENOUGH_TO_SHOW = 0.1
 def idle_rows(profile: Profile) -> Flags:
     """Waits that are not worth showing, unless there is little else."""
     samples, frames, stacks = profile.samples, profile.frames, profile.stacks
-    waiting = (samples.state == State.WAITING) & (samples.stack >= 0)
+    waiting: Flags = (samples.state == State.WAITING) & (samples.stack >= 0)
     if len(np.unique(samples.thread)) < 2:
         return np.zeros_like(waiting)
     files = {frame.file for frame in frames}
     meeting = {f for f in files if origin_of(f) is Origin.RUNTIME and _MEETING_PLACES.match(import_path(f))}
-    at_meeting = np.array([frame.file in meeting for frame in frames])[stacks.frame][samples.stack]
+    at_meeting: Flags = np.array([frame.file in meeting for frame in frames])[stacks.frame][samples.stack]
     own = np.array([origin_of(frame.file, frame.source) is Origin.OWN for frame in frames])
-    under_own = look_up(stacks.nearest(own[stacks.frame]), samples.stack) >= 0
+    under_own = stacks.containing(own)[samples.stack]
     parked = _parked_rows(profile, waiting, under_own)
     wall = profile.weights("wall")
     for idle in (at_meeting | parked, at_meeting | (parked & ~under_own), (at_meeting | parked) & ~under_own):

@@ -55,6 +55,10 @@ class Stacks:
             link = further
         return link[:-1]
 
+    def containing(self, marked_frames: Flags) -> Flags:
+        """For each stack, whether it has a marked frame. NO_STACK, as an index, gives False."""
+        return np.append(self.nearest(marked_frames[self.frame]) >= 0, False)
+
     def rebuilt(self, new_frame: Ids) -> tuple["Stacks", Ids]:
         """The tree with each frame replaced or DROPPED and equal stacks merged, and each stack's new id."""
         children: dict[tuple[int, int], int] = {}

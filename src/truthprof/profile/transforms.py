@@ -76,8 +76,7 @@ def _matching(profile: Profile, pattern: re.Pattern[str]) -> Flags:
 
 
 def _passes_through(profile: Profile, pattern: re.Pattern[str]) -> Flags:
-    nearest = profile.stacks.nearest(_matching(profile, pattern)[profile.stacks.frame])
-    return look_up(nearest, profile.samples.stack) != NO_STACK
+    return profile.stacks.containing(_matching(profile, pattern))[profile.samples.stack]
 
 
 def _with_frames(profile: Profile, new_frame: Ids) -> Profile:

@@ -70,8 +70,8 @@ class _Finder:
 
     def _generated(self) -> Flags:
         """Code from a string is the user's if it is the program, as with `python -c`. Else a library made it."""
-        from_string = np.array([frame.file.startswith("<") for frame in self._frames])[self._stacks.frame]
-        return from_string & (self._stacks.nearest(~from_string) != NO_STACK)
+        from_string: Flags = np.array([frame.file.startswith("<") for frame in self._frames], bool)
+        return from_string[self._stacks.frame] & self._stacks.containing(~from_string)[:-1]
 
     def _finding(self, rows: Flags, stacks: Ids, inside: list[Spot]) -> Finding:
         states = sum_by(self._samples.state, self._tally.weights * rows, len(State))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from truthprof.profile.model import LATE, Provenance
-from truthprof.profile.stacks import NO_STACK, look_up
 from truthprof.profile.tally import Tally
 from truthprof.profile.vocabulary import UNREAD
 
@@ -29,8 +28,8 @@ class Trust(NamedTuple):
 def assess(tally: Tally) -> Trust:
     profile, samples = tally.profile, tally.profile.samples
     observations = samples.observations * (tally.weights > 0)
-    marked = np.array([frame.function == UNREAD for frame in profile.frames], bool)[profile.stacks.frame]
-    unread = look_up(profile.stacks.nearest(marked), samples.stack) != NO_STACK
+    marked = np.array([frame.function == UNREAD for frame in profile.frames], bool)
+    unread = profile.stacks.containing(marked)[samples.stack]
     late = (samples.lateness > LATE) & (observations > 0)
     # Threads that were sampled at one tick were all late together.
     _, first = np.unique(samples.start[late], return_index=True)

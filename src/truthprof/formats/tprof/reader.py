@@ -15,7 +15,7 @@ from truthprof.profile.model import Frame, Profile, Provenance, Samples, Thread
 from truthprof.profile.stacks import NO_STACK, Stacks
 from truthprof.profile.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
 
-_MICROSECOND = 1e-6
+_MICROSECOND = np.float64(1e-6)
 _SAMPLE_COLUMNS = ("thread", "start", "span", "state", "late", "paused", "overtaken", "stack")
 _LONGEST_INTERRUPT = 30e-6
 #: A thread that began to run after the instant says little about it. Calibration gives the rest of the weight to
@@ -83,7 +83,7 @@ class _Recording:
         stretch, kernel = self._kernel_times(samples.thread, np.append(block, hold_block))
         calibrated = calibrate(samples, stretch, np.arange(len(samples)) >= len(fresh), kernel, len(self._threads))
         everything = Samples.joined(calibrated.samples, self._unsampled(calibrated, len(stacks)))
-        elapsed = self._until * _MICROSECOND
+        elapsed = float(self._until * _MICROSECOND)
         provenance = Provenance(
             self._facts.capture,
             tuple(sorted(self._pythons)),
@@ -126,7 +126,7 @@ class _Recording:
 
     def _stacks_named(self, name: str, stacks: Stacks) -> Flags:
         named = np.array([frame.function == name and not frame.file for frame in self._frames], bool)
-        return stacks.nearest(named[stacks.frame]) != NO_STACK
+        return stacks.containing(named)
 
     def _fresh_samples(self, stacks: Stacks) -> tuple[Samples, Ids]:
         """The samples as taken, in order of thread and then of time, and the block that each is from."""
@@ -199,7 +199,8 @@ class _Recording:
         in_python = ~self._stacks_named(NO_PYTHON_FRAME, stacks)[fresh.stack]
         python_thread = sum_by(fresh.thread, in_python, len(self._threads)) > 0
         weighty = samples.weights["wall"] + samples.weights["cpu"] > 0
-        return weighty & (python_thread[samples.thread] | (samples.state == State.RUNNING))
+        running: Flags = samples.state == State.RUNNING
+        return weighty & (python_thread[samples.thread] | running)
 
     def _cost(self, fresh: Samples, elapsed: float) -> float | None:
         running = fresh.state == State.RUNNING
