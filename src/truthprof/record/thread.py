@@ -71,6 +71,7 @@ class WatchedThread:
         )
         self.last, self._sampled_until, self._first_look = seen, tick.end, b""
         self.idle_ticks, self.ran_since_report = 0, True
+        self._seen_asleep |= seen.state is _WAITING
         return None
 
     def slipped_away(self, tick: Tick) -> None:
@@ -104,6 +105,7 @@ class WatchedThread:
         self._batch.endings.append((self.number, max(at, self._sampled_until), paused))
 
     def _never_slept(self) -> bool:
+        """Since the last report. A sleep is counted as it begins, so a count taken during one is no baseline."""
         before, self._sleeps = self._sleeps, b""
         if not self._seen_asleep:
             with contextlib.suppress(*GONE):
@@ -144,7 +146,6 @@ class WatchedThread:
         elif last.state is _WAITING and self.idle_ticks >= IDLE_AFTER:
             queued = min(queued, tick.woke - tick.start)  # Any more is already recorded as waiting.
         self._unexplained += rest - stalled
-        self._seen_asleep |= seen.state is _WAITING
         if self._capture.tells_queued:
             self._queued += queued - paused
         else:
