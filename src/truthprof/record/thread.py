@@ -26,6 +26,7 @@ class WatchedThread:
         self.thread = thread
         self.number = number
         self.last: Sighting | None = None
+        self._before_last: Sighting | None = None
         self.idle_ticks = 0
         self.ran_since_report = False
         self._schedstat, self._reader = thread.task.schedstat, thread.reader
@@ -69,7 +70,7 @@ class WatchedThread:
         self._batch.samples.append(
             (self.number, tick.start, tick.end, seen.state, late, paused, overtaken, *reader.take_change())
         )
-        self.last, self._sampled_until, self._first_look = seen, tick.end, b""
+        self._before_last, self.last, self._sampled_until, self._first_look = last, seen, tick.end, b""
         self.idle_ticks, self.ran_since_report = 0, True
         self._seen_asleep |= seen.state is _WAITING
         return None
@@ -100,7 +101,8 @@ class WatchedThread:
         if self.last is not None:
             self.ran_since_report = True
             held = self.last.state is _QUEUED
-            self._assume(self.last.state, max((at if held else self._sampled_until) - self.last.held_at, 0))
+            rest = max((at if held else self._sampled_until) - self.last.held_at, 0)
+            self._assume(self.last.state, rest, _busy_share(self._before_last, self.last))
             self.report_clocks()
         self._batch.endings.append((self.number, max(at, self._sampled_until), paused))
 
@@ -155,9 +157,17 @@ class WatchedThread:
         self._stalled += stalled + paused
         return paused
 
-    def _assume(self, state: State, duration: int) -> None:
+    def _assume(self, state: State, duration: int, busy_share: float = 1) -> None:
         """The kernel's account runs from the first sighting to the last. Their states stand for the two ends."""
         if state is _RUNNING:
-            self._on_cpu += duration
+            self._on_cpu += round(duration * busy_share)
+            self._stalled += duration - round(duration * busy_share)
         elif state is _QUEUED:
             self._queued += duration
+
+
+def _busy_share(earlier: Sighting | None, later: Sighting) -> float:
+    """A thread that woke only to end must not be charged a whole period of CPU time for being seen then."""
+    if earlier is None:
+        return 1
+    return min((later.cpu_time - earlier.cpu_time) / max(later.held_at - earlier.held_at, 1), 1)
