@@ -1,3 +1,4 @@
+import io
 import random
 from pathlib import Path
 
@@ -6,8 +7,8 @@ import zstandard
 from harness import Recording, assert_refused
 
 from truthprof.errors import TruthprofError
+from truthprof.formats.loading import load
 from truthprof.formats.tprof.blocks import read_blocks
-from truthprof.formats.tprof.reader import load
 from truthprof.formats.tprof.schema import HEADER, MAGIC
 from truthprof.formats.tprof.writer import Writer
 
@@ -42,7 +43,7 @@ def test_a_run_that_cannot_start(lab, arguments, cause):
     ("content", "cause"),
     [
         (b"", "is empty"),
-        (b"main;work 12\n", "not a truthprof recording"),
+        (b"Some notes\n", "not a truthprof recording"),
         (zstandard.compress(b"x" * 99), "not a truthprof recording"),
         (MAGIC, "truncated"),
         (HEADER.pack(MAGIC, 2, HEADER.size), "format version 2.*upgrade"),
@@ -87,7 +88,7 @@ def test_no_cut_or_flipped_byte_goes_unnoticed(lab):
 def test_well_formed_blocks_that_make_no_sense_cause_no_crash(lab):
     chance, refused = random.Random(2), 0
     for _ in range(60):
-        blocks = list(read_blocks(VERSION_1, salvage=False))
+        blocks = list(read_blocks(io.BytesIO(VERSION_1.read_bytes()), VERSION_1, salvage=False))
         block = chance.choice(blocks)
         column = chance.choice([getattr(block, name) for name in block.__struct_fields__[5:] if getattr(block, name)])
         place, wild = chance.randrange(len(column)), chance.choice([-1, -(10**6), 10**6, 2**62])

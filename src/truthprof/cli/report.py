@@ -18,10 +18,10 @@ _ROWS_SHOWN = 20
 @click.option("--idle", is_flag=True, help="Do not fold idle threads.")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings and the table as JSON.")
 def report(by: "Grouping | None", limit: int | None, idle: bool, as_json: bool, **selection: Any) -> None:
-    """Show what is most worth fixing in a recording."""
+    """Show what is most worth fixing in a recording, or in another profiler's file."""
     from truthprof.profile.tally import Tally
 
-    profile, metric = load_selection(**selection), selection["metric"]
+    profile, metric = load_selection(**selection)
     tally = Tally(profile, metric, fold_idle=not idle and by != "thread")
     if as_json:
         from truthprof.views.as_json import report as make_report

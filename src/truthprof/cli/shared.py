@@ -17,7 +17,7 @@ from truthprof.record.options import MAX_RATE, CaptureMode, Options, Priority
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from truthprof.profile.model import Profile
+    from truthprof.profile.model import Profile, Unit
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -40,6 +40,14 @@ def pattern(text: str) -> re.Pattern[str]:
         return re.compile(text)
     except re.error as error:
         raise click.BadParameter(f"{text!r} is not a regular expression: {error}") from None
+
+
+def unit_size(text: str) -> "tuple[float, Unit]":
+    from truthprof.formats.units import parse_size
+
+    if size := parse_size(text):
+        return size
+    raise click.BadParameter(f"{text!r} is not a time or a size, such as 10ms, us or bytes")
 
 
 def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -81,10 +89,11 @@ def recording_options(command: Command) -> Command:
 
 
 def selection_options(command: Command) -> Command:
-    """The arguments of `load_selection`, and the metric."""
+    """The arguments of `load_selection`."""
     return _all_of(
         click.argument("file", type=Path),
-        click.option("--metric", type=click.Choice(["wall", "cpu"]), default="wall", show_default=True),
+        click.option("--metric", metavar="NAME", help="wall, cpu, or one that the file names.  [default: its first]"),
+        click.option("--unit", type=unit_size, metavar="SIZE", help="What one count stands for, such as 10ms or us."),
         click.option("--focus", type=pattern, multiple=True, help="Only stacks with a matching function or file."),
         click.option("--ignore", type=pattern, multiple=True, help="Leave out stacks with a matching frame."),
         click.option("--hide", type=pattern, multiple=True, help="Charge matching frames to their callers."),
@@ -97,7 +106,8 @@ def selection_options(command: Command) -> Command:
 
 def load_selection(
     file: Path,
-    metric: str,
+    metric: str | None,
+    unit: "tuple[float, Unit] | None",
     focus: tuple[re.Pattern[str], ...],
     ignore: tuple[re.Pattern[str], ...],
     hide: tuple[re.Pattern[str], ...],
@@ -105,11 +115,14 @@ def load_selection(
     since: float | None,
     until: float | None,
     salvage: bool,
-) -> "Profile":
-    from truthprof.formats.tprof.reader import load
+) -> "tuple[Profile, str]":
+    from truthprof.formats.loading import load
     from truthprof.profile import transforms
 
     profile = whole = load(file, salvage)
+    if unit:
+        profile = transforms.with_unit(profile, *unit)
+    metric = metric or profile.default_metric
     if thread:
         profile = transforms.select_threads(profile, thread)
     if since is not None or until is not None:
@@ -119,9 +132,10 @@ def load_selection(
             profile = transform(profile, expression)
     if not len(whole.samples):
         raise TruthprofError(f"{file} holds no samples: the program ended before the first one")
-    if not profile.total("wall") + profile.total(metric):
-        raise TruthprofError(f"no sample in {file} ({whole.elapsed:.2f} s long) passes the filters")
-    return profile
+    if not profile.total(metric) + profile.total(profile.default_metric):
+        length = f" ({whole.elapsed:.2f} s long)" if whole.known.timeline else ""
+        raise TruthprofError(f"no sample in {file}{length} passes the filters")
+    return profile, metric
 
 
 def open_console(stderr: bool = False) -> "Console":

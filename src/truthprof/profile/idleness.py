@@ -21,7 +21,7 @@ def idle_rows(profile: Profile) -> Flags:
     """Waits that are not worth showing, unless there is little else."""
     samples, frames, stacks = profile.samples, profile.frames, profile.stacks
     waiting: Flags = (samples.state == State.WAITING) & (samples.stack >= 0)
-    if len(np.unique(samples.thread)) < 2:
+    if not waiting.any() or len(np.unique(samples.thread)) < 2:
         return np.zeros_like(waiting)
     files = {frame.file for frame in frames}
     meeting = {f for f in files if origin_of(f) is Origin.RUNTIME and _MEETING_PLACES.match(import_path(f))}

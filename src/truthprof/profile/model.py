@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from truthprof.errors import TruthprofError
 from truthprof.profile.arrays import Flags, Floats, Ids, sum_by
 from truthprof.profile.stacks import Stacks
 
-UNITS = {"wall": "seconds", "cpu": "seconds"}
+Unit = Literal["seconds", "bytes", "count"]
 #: A sample taken more than this many seconds after its instant is late.
 LATE = 200e-6
 
@@ -79,27 +79,46 @@ _COLUMNS = [field.name for field in fields(Samples) if field.name != "weights"]
 class Provenance(NamedTuple):
     """What the recording as a whole says about how far to trust it. None stands for unknown."""
 
+    #: The capture mode or, for another tool's file, its format.
     capture: str
-    pythons: tuple[str, ...]
+    pythons: tuple[str, ...] = ()
     #: How far the running samples, before any scaling, were from the kernel's CPU clock, as a fraction of it.
-    kernel_gap: float | None
+    kernel_gap: float | None = None
     #: The share of the program's time that sampling took.
-    cost: float | None
+    cost: float | None = None
     #: False if the recorder did not get to close the recording.
-    complete: bool
-    notes: tuple[str, ...]
+    complete: bool | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Known(NamedTuple):
+    """What the source of a profile can say. The columns for anything else hold fillers, which no view may show."""
+
+    #: Each sample's state and lateness. Without them there are no intervals.
+    quality: bool = False
+    sample_count: bool = False
+    timeline: bool = False
+    #: Whether call paths were seen whole, or were rebuilt from parts.
+    paths: Literal["seen", "estimated"] = "seen"
 
 
 @dataclass(frozen=True)
 class Profile:
     title: str
-    #: Seconds that the recording covers.
+    #: Seconds that the recording covers; nan if unknown.
     elapsed: float
     frames: tuple[Frame, ...]
     stacks: Stacks
     threads: tuple[Thread, ...]
     samples: Samples
+    #: By metric. The first is the one to show by default.
+    units: Mapping[str, Unit]
     provenance: Provenance
+    known: Known
+
+    @property
+    def default_metric(self) -> str:
+        return next(iter(self.units))
 
     def weights(self, metric: str) -> Floats:
         """Each row's weight; zero for those left out."""

@@ -5,11 +5,12 @@ from enum import IntEnum
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
 _STANDARD = re.compile(r".*/lib(?:64)?/python3\.?\d+t?(?:\.zip)?/")
+_NATIVE = re.compile(r"\.so(?:\.\d+)*$|/python[\d.]*t?$|^\[.*\]$|^~$")
 _LAUNCHER = re.compile(r"/bin/[^/.]+$")
 
 
 class Origin(IntEnum):
-    #: The standard library, generated code, an installer's launch script, or no code at all.
+    #: The standard library, generated or native code, an installer's launch script, or no code at all.
     RUNTIME = 0
     LIBRARY = 1
     OWN = 2
@@ -18,6 +19,8 @@ class Origin(IntEnum):
 def origin_of(file: str, source: str = "") -> Origin:
     if _INSTALLED.match(file):
         return Origin.LIBRARY
+    if _NATIVE.search(file):
+        return Origin.RUNTIME
     is_launcher = _LAUNCHER.search(file) and source.lstrip().startswith(("sys.exit(", "from "))
     generated = file.startswith("<") and file not in ("<string>", "<stdin>")
     return Origin.RUNTIME if not file or generated or is_launcher or _STANDARD.match(file) else Origin.OWN

@@ -1,5 +1,6 @@
-"""Interned stacks, as a tree. Work on it is linear in its size, however deep the stacks are."""
+"""Interned stacks, as a tree. Work on it is about linear in its size, however deep the stacks are."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -61,13 +62,12 @@ class Stacks:
 
     def rebuilt(self, new_frame: Ids) -> tuple["Stacks", Ids]:
         """The tree with each frame replaced or DROPPED and equal stacks merged, and each stack's new id."""
-        children: dict[tuple[int, int], int] = {}
+        tree = Tree()
         new_ids = [NO_STACK] * (len(self) + 1)
         for stack, (parent, frame) in enumerate(zip(self._lists[0], new_frame[self.frame].tolist(), strict=True)):
             parent = new_ids[parent]
-            new_ids[stack] = parent if frame == DROPPED else children.setdefault((parent, frame), len(children))
-        pairs = np.array(list(children), np.int64).reshape(-1, 2)
-        return Stacks(pairs[:, 0], pairs[:, 1]), np.array(new_ids[:-1], np.int64)
+            new_ids[stack] = parent if frame == DROPPED else tree.child(parent, frame)
+        return tree.stacks(), np.array(new_ids[:-1], np.int64)
 
     def with_roots(self, frames: list[int]) -> "Stacks":
         """With one more stack at the end for each of the frames."""
@@ -81,16 +81,47 @@ class Stacks:
     @cached_property
     def _tour(self) -> tuple[Ids, Ids]:
         """Each stack's place in a depth-first order, and the place just after its last descendant."""
-        parents = self.parent.tolist()
-        size = [1] * (len(parents) + 1)  # The extra slot serves as NO_STACK's.
-        for stack in range(len(parents) - 1, -1, -1):
-            size[parents[stack]] += size[stack]
-        free = [0] * len(size)
-        for stack, parent in enumerate(parents):
-            place = free[parent]
-            free[parent], free[stack] = place + size[stack], place + 1
-        leave = np.array(free[:-1], np.int64)
-        return leave - np.array(size[:-1], np.int64), leave
+        size = np.ones(len(self), np.int64)
+        for stacks, ancestors in self._hops():
+            np.add.at(size, ancestors, size[stacks])
+        # A stack comes after its parent, and after its elder siblings with all their descendants.
+        siblings = np.argsort(self.parent, kind="stable")
+        before = np.cumsum(size[siblings]) - size[siblings]
+        eldest = np.diff(self.parent[siblings], prepend=NO_STACK - 1) > 0
+        enter = np.empty_like(size)
+        enter[siblings] = before - np.maximum.accumulate(before * eldest) + 1
+        del siblings, before
+        for stacks, ancestors in self._hops():
+            enter[stacks] += enter[ancestors]
+        enter -= 1
+        return enter, enter + size
+
+    def _hops(self) -> Iterator[tuple[Ids, Ids]]:
+        """The stacks that have an ancestor 1, 2, 4, ... frames up, and those ancestors."""
+        link = self.parent.copy()
+        stacks = np.flatnonzero(link >= 0)
+        while len(stacks):
+            ancestors = link[stacks]
+            yield stacks, ancestors
+            link[stacks] = further = link[ancestors]
+            stacks = stacks[further >= 0]
+
+
+class Tree:
+    """Interns stacks one frame at a time."""
+
+    def __init__(self) -> None:
+        self._children: dict[tuple[int, int], int] = {}
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def child(self, parent: int, frame: int) -> int:
+        return self._children.setdefault((parent, frame), len(self._children))
+
+    def stacks(self) -> Stacks:
+        pairs = np.array(list(self._children), np.int64).reshape(-1, 2)
+        return Stacks(pairs[:, 0], pairs[:, 1])
 
 
 def look_up(values: Ids, stacks: Ids) -> Ids:

@@ -35,7 +35,8 @@ class Tally:
         self.weights = self.profile.weights(metric)
         self.total = float(self.weights.sum())
         self.folded = profile.total(metric) - self.total
-        self._moments = moments(profile.samples, profile.samples.weights[metric])
+        self.unit = profile.units[metric]
+        self._moments = moments(profile.samples, profile.samples.weights[metric]) if profile.known.quality else []
         # Idle threads are a population of their own. They say nothing about the shares within the others.
         in_idle_thread = self.idle_threads[profile.samples.thread]
         self._populations = [rows for rows in (in_idle_thread, ~in_idle_thread) if rows.any()]
@@ -80,7 +81,7 @@ class Tally:
         period = self.profile.lifetimes()
         period /= np.maximum(sum_by(samples.thread, samples.observations, len(threads)), 1)
         exact = np.column_stack([totals, np.maximum(totals - 2 * period, 0), totals + 2 * period])
-        estimates = np.where((totals == whole)[:, None], exact, estimates)
+        estimates = np.where((totals == whole)[:, None] & self.profile.known.quality, exact, estimates)
         return [
             Row(threads[key].name, "", 0, estimate.value, estimate, thread=threads[key])
             for key, estimate in _ranked(estimates, totals, limit)
@@ -96,8 +97,10 @@ class Tally:
         return rows
 
     def _estimates(self, add_up: Callable[[Floats], Floats]) -> Floats:
-        """A value, a low and a high for each group that `add_up` sums a column into."""
+        """A value, a low and a high for each group that `add_up` sums a column into. Unknown bounds are nan."""
         value = add_up(self.weights)
+        if not self.profile.known.quality:
+            return np.column_stack([value, value * np.nan, value * np.nan])
         below, above = np.zeros_like(value), np.zeros_like(value)
         for rows in self._populations:
             columns = [column * rows for column in self._moments]

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from truthprof.errors import TruthprofError
 from truthprof.profile.arrays import Flags, Ids, divide, first_of_each
-from truthprof.profile.model import Frame, Profile
+from truthprof.profile.model import Frame, Profile, Unit
 from truthprof.profile.stacks import DROPPED, NO_STACK, look_up
 
 _ALL_HIDDEN = Frame("[hidden]")
@@ -52,12 +53,14 @@ def select_threads(profile: Profile, pattern: re.Pattern[str]) -> Profile:
 
 def clip_time(profile: Profile, since: float, until: float) -> Profile:
     """Keep what lies between two times, in seconds from the start. Rows across an edge keep their share."""
+    if not profile.known.timeline:
+        raise TruthprofError(f"this {profile.provenance.capture} file does not say when things happened")
     samples = profile.samples.select(
         (profile.samples.start < until) & (profile.samples.start + profile.samples.duration > since)
     )
     start = np.maximum(samples.start, since)
     duration = np.minimum(samples.start + samples.duration, until) - start
-    kept = divide(duration, samples.duration)
+    kept = divide(duration, samples.duration, 1)
     clipped = replace(
         samples,
         start=start,
@@ -66,6 +69,16 @@ def clip_time(profile: Profile, since: float, until: float) -> Profile:
         weights={metric: values * kept for metric, values in samples.weights.items()},
     )
     return replace(profile, samples=clipped, elapsed=max(min(until, profile.elapsed) - since, 0))
+
+
+def with_unit(profile: Profile, size: float, unit: Unit) -> Profile:
+    """Say what one count stands for, where the file does not."""
+    metric = profile.default_metric
+    if profile.units[metric] != "count":
+        raise TruthprofError(f"this {profile.provenance.capture} file gives its own unit, {profile.units[metric]}")
+    name = "time" if unit == "seconds" else "memory"
+    samples = replace(profile.samples, weights={name: profile.samples.weights[metric] * size})
+    return replace(profile, samples=samples, units={name: unit})
 
 
 def _matching(profile: Profile, pattern: re.Pattern[str]) -> Flags:

@@ -1,8 +1,9 @@
 """The report for programs. docs/reports.md describes each field; fields may be added, but never change."""
 
+import math
 from typing import Any
 
-from truthprof.profile.model import UNITS, Frame
+from truthprof.profile.model import Frame
 from truthprof.profile.statistics import Estimate
 from truthprof.profile.tally import Grouping, Row, Tally
 from truthprof.views.findings import find
@@ -16,13 +17,14 @@ def report(
     trust = assess(shown)
 
     def spot(frame: Frame, estimate: Estimate) -> dict[str, Any]:
-        return _frame(frame) | estimate._asdict() | {"share": estimate.value / shown.total}
+        return _frame(frame) | {"value": estimate.value, **_bounds(estimate), "share": estimate.value / shown.total}
 
     return {
         "metric": everything.metric,
-        "unit": UNITS[everything.metric],
+        "unit": everything.unit,
+        "metrics": dict(everything.profile.units),
         "total": everything.total,
-        "elapsed": everything.profile.elapsed,
+        "elapsed": known(everything.profile.elapsed),
         "idle": shown.folded,
         "trust": {
             "samples": trust.samples,
@@ -30,18 +32,27 @@ def report(
             "late": trust.late,
             "missed": trust.missed,
             "too_few": trust.too_few,
+            "paths": shown.profile.known.paths,
             **trust.provenance._asdict(),
         },
         "findings": [
             spot(finding.frame, finding.estimate)
             | {
-                "states": {state.name.lower(): share for state, share in finding.states.items()},
+                "states": {state.name.lower(): share for state, share in finding.states.items()} or None,
                 "inside": [spot(*inner) for inner in finding.inside],
             }
             for finding in find(shown, findings)
         ],
         "rows": [_row(row) for row in everything.rows(grouping, rows)],
     }
+
+
+def known(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _bounds(estimate: Estimate) -> dict[str, float | None]:
+    return {"low": known(estimate.low), "high": known(estimate.high)}
 
 
 def _frame(frame: Frame) -> dict[str, Any]:
@@ -51,9 +62,8 @@ def _frame(frame: Frame) -> dict[str, Any]:
 
 
 def _row(row: Row) -> dict[str, Any]:
-    value, low, high = row.inclusive
     fields = {"function": row.function, "file": row.file, "line": row.line, "self": row.self}
-    fields |= {"inclusive": value, "low": low, "high": high}
+    fields |= {"inclusive": row.inclusive.value, **_bounds(row.inclusive)}
     if row.stack:
         fields["stack"] = [{"function": f.function, "file": f.file, "line": f.line} for f in row.stack]
     if row.thread:

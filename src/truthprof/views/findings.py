@@ -27,7 +27,7 @@ class Finding(NamedTuple):
     #: The part of the line that took the most.
     frame: Frame
     estimate: Estimate
-    #: The share of it in each state.
+    #: The share of it in each state; empty if unknown.
     states: dict[State, float]
     #: The lines in libraries that it led to.
     inside: list[Spot]
@@ -75,7 +75,7 @@ class _Finder:
 
     def _finding(self, rows: Flags, stacks: Ids, inside: list[Spot]) -> Finding:
         states = sum_by(self._samples.state, self._tally.weights * rows, len(State))
-        shares = {state: float(states[state] / states.sum()) for state in State}
+        shares = {state: float(states[state] / states.sum()) for state in State if self._tally.profile.known.quality}
         return Finding(*self._spot(rows, stacks), shares, inside)
 
     def _spot(self, rows: Flags, stacks: Ids) -> Spot:
@@ -85,7 +85,7 @@ class _Finder:
     def _hot_spots(self, rows: Flags, most: int, least: float) -> list[tuple[Flags, Ids]]:
         """Library lines that share the rows out: each one's rows, and the stack at which each row meets it."""
         spots: list[tuple[Flags, Ids]] = []
-        rows = rows & (self._tally.weights > 0)
+        rows = rows & (self._tally.weights > 0) & ~self._is_own[self._leaf]
         while len(spots) < most and self._tally.weights[rows].sum() > least:
             scores = self._closeness(sum_by(self._leaf[rows], self._tally.weights[rows], len(self._stacks)))
             if not scores.any():

@@ -9,29 +9,28 @@ from truthprof.profile.tally import Grouping, Row, Tally
 from truthprof.profile.text import printable
 from truthprof.profile.vocabulary import State
 from truthprof.views.findings import Finding, find
-from truthprof.views.trust import assess
-from truthprof.views.wording import MEANINGS, STATE_NAMES, place, plural, seconds, share
+from truthprof.views.summary import show_summary
+from truthprof.views.wording import MEANINGS, STATE_NAMES, amount, place, plural, seconds, share
 
 _MOSTLY = 0.5
 _WORTH_NAMING = 0.15
-_LONG_DELAY = 0.02
 _SHOWN_AT_EACH_END = 20
 
 
 def show_findings(console: Console, tally: Tally, limit: int | None, hint: str | None) -> None:
-    _show_summary(console, tally)
+    show_summary(console, tally)
     table = Table.grid(padding=(0, 2))
     for _ in range(3):
         table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
     for rank, finding in enumerate(find(tally, limit), 1):
-        amount = Text(share(finding.estimate, tally.total), "bold")
-        table.add_row(str(rank), amount, Text(_doing(finding), "yellow"), _line(finding.frame))
+        part = Text(share(finding.estimate, tally.total), "bold")
+        table.add_row(str(rank), part, Text(_doing(finding), "yellow"), _line(finding.frame))
         for spot in finding.inside:
             mostly = spot.estimate.value > _MOSTLY * finding.estimate.value
-            amount = Text(share(spot.estimate, tally.total), "dim")
+            part = Text(share(spot.estimate, tally.total), "dim")
             table.add_row(
-                "", amount, Text("  mostly in" if mostly else "  partly in", "dim"), _line(spot.frame, library=True)
+                "", part, Text("  mostly in" if mostly else "  partly in", "dim"), _line(spot.frame, library=True)
             )
     if table.row_count:
         for segments in console.render_lines(table, pad=False):
@@ -44,54 +43,21 @@ def show_findings(console: Console, tally: Tally, limit: int | None, hint: str |
 
 
 def show_table(console: Console, tally: Tally, grouping: Grouping, limit: int | None) -> None:
-    _show_summary(console, tally)
+    show_summary(console, tally)
     # Plain lines, since a table of a hundred thousand rows would take minutes to lay out.
     lines = [f"{'self':>10}  {'inclusive':>10}  {'share':14}  {grouping}"]
     for row in tally.rows(grouping, limit):
-        amounts = (
-            f"{seconds(row.self):>10}  {seconds(row.inclusive.value):>10}  {share(row.inclusive, tally.total):14}  "
-        )
+        own, inclusive = amount(row.self, tally.unit), amount(row.inclusive.value, tally.unit)
+        amounts = f"{own:>10}  {inclusive:>10}  {share(row.inclusive, tally.total):14}  "
         lines.append(amounts + f"\n{' ' * len(amounts)}".join(_describe(row)))
     console.out("\n".join(lines))
     if folded := _folded(tally):
         console.print("", Text(f"{folded} --idle shows them.", "dim"), sep="\n")
 
 
-def _show_summary(console: Console, tally: Tally) -> None:
-    profile, trust = tally.profile, assess(tally)
-    provenance = profile.provenance
-    threads = [profile.threads[index] for index in set(profile.samples.thread.tolist())]
-    facts = [f"{seconds(profile.elapsed)} wall", f"{seconds(profile.total('cpu'))} CPU"]
-    for count, noun in [(len({thread.pid for thread in threads}), "process"), (len(threads), "thread")]:
-        facts += [plural(count, noun)] if count > 1 else []
-    if tally.metric != "wall" or abs(tally.total - profile.elapsed) > 0.05 * profile.elapsed:
-        facts.append(f"shares are of {seconds(tally.total)} of {'thread' if tally.metric == 'wall' else 'CPU'} time")
-    console.print(Text.assemble((printable(profile.title), "bold"), "   ", " · ".join(facts)), soft_wrap=True)
-
-    checks = [
-        plural(trust.samples, "sample"),
-        f"{trust.unread:,} unread",
-        f"{trust.late / max(trust.samples, 1):.1%} late",
-    ]
-    if trust.missed > _LONG_DELAY * profile.elapsed:
-        checks[-1] += f" ({seconds(trust.missed)} missed)"
-    if provenance.kernel_gap is not None:
-        checks.append(f"CPU agrees with the kernel to {abs(provenance.kernel_gap):.1%}")
-    if provenance.cost is not None:
-        checks.append(f"cost {provenance.cost:.1%}")
-    console.print(Text(" · ".join(checks), "dim"), soft_wrap=True)
-
-    warnings = [printable(note) for note in provenance.notes]
-    if not provenance.complete:
-        warnings.append("The recording was not closed, so it may lack its end.")
-    if trust.too_few:
-        warnings.append("Too few samples to rank anything with confidence. Run for longer, or raise --rate.")
-    for warning in warnings:
-        console.print(Text(warning, "red"), soft_wrap=True)
-    console.print()
-
-
 def _doing(finding: Finding) -> str:
+    if not finding.states:
+        return ""
     first, *others = sorted(
         (state for state in State if finding.states[state] >= _WORTH_NAMING), key=lambda state: -finding.states[state]
     )
@@ -117,7 +83,10 @@ def _line(frame: Frame, library: bool = False) -> Text:
 
 def _describe(row: Row) -> list[str]:
     if row.thread:
-        return [printable(f"{row.thread.name}  (process {row.thread.pid}, thread {row.thread.tid})")]
+        ids = [
+            f"{kind} {number}" for kind, number in [("process", row.thread.pid), ("thread", row.thread.tid)] if number
+        ]
+        return [printable(f"{row.thread.name}  ({', '.join(ids)})" if ids else row.thread.name)]
     if row.stack is None:
         return [_named(row.function, row.file, row.line, row.source)]
     lines = [_named(*frame.line_key, frame.source) for frame in reversed(row.stack)]

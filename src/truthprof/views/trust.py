@@ -13,21 +13,26 @@ ENOUGH_SAMPLES = 100
 
 
 class Trust(NamedTuple):
-    samples: int
-    unread: int
-    late: int
+    """None stands for unknown."""
+
+    samples: int | None
+    unread: int | None
+    late: int | None
     #: Seconds for which a sample was overdue.
-    missed: float
+    missed: float | None
     provenance: Provenance
 
     @property
-    def too_few(self) -> bool:
-        return self.samples < ENOUGH_SAMPLES
+    def too_few(self) -> bool | None:
+        return None if self.samples is None else self.samples < ENOUGH_SAMPLES
 
 
 def assess(tally: Tally) -> Trust:
     profile, samples = tally.profile, tally.profile.samples
     observations = samples.observations * (tally.weights > 0)
+    if not profile.known.quality:
+        count = round(observations.sum()) if profile.known.sample_count else None
+        return Trust(count, None, None, None, profile.provenance)
     marked = np.array([frame.function == UNREAD for frame in profile.frames], bool)
     unread = profile.stacks.containing(marked)[samples.stack]
     late = (samples.lateness > LATE) & (observations > 0)

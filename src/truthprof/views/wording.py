@@ -1,8 +1,12 @@
 """How numbers and places are written in the terminal."""
 
+import math
 import os
 from pathlib import Path, PurePosixPath
 
+from rich.filesize import decimal
+
+from truthprof.profile.model import Unit
 from truthprof.profile.origin import import_path
 from truthprof.profile.statistics import Estimate
 from truthprof.profile.text import printable
@@ -22,9 +26,17 @@ def seconds(value: float) -> str:
     return f"{value:,.{2 if value < 9.995 else 1}f} s"
 
 
+def amount(value: float, unit: Unit) -> str:
+    if unit == "count":
+        return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+    return seconds(value) if unit == "seconds" else decimal(round(value))
+
+
 def share(estimate: Estimate, total: float) -> str:
     """A percentage and, in points, the larger of its two margins, or both if they are far apart."""
     value, low, high = (100 * min(bound / total, 1) for bound in estimate)
+    if math.isnan(low):
+        return f"{_points(value):>3}%"
     below, above = max(value - low, 0.1), max(high - value, 0.1)
     if abs(above - below) > max(1, min(below, above)):
         return f"{_points(value):>3}% +{_points(above)} -{_points(below)}"
@@ -46,4 +58,4 @@ def place(file: str, line: int) -> str:
     if short == file and file.startswith("/"):
         below_here = file.removeprefix(f"{Path.cwd()}{os.sep}")
         short = below_here if below_here != file else "/".join(PurePosixPath(file).parts[1:][-2:])
-    return printable(f"{short}:{line}")
+    return printable(f"{short}:{line}" if line else short)

@@ -1,43 +1,39 @@
 """Takes a .tprof file apart into its blocks."""
 
-import os
+import io
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import zstandard
 
 from truthprof.errors import TruthprofError
-from truthprof.formats.tprof.schema import BLOCK_LENGTH, HEADER, MAGIC, MAX_BLOCK_SIZE, VERSION, Block
+from truthprof.formats.tprof.schema import BLOCK_LENGTH, HEADER, MAX_BLOCK_SIZE, VERSION, Block
 
 
-def read_blocks(path: Path, salvage: bool) -> Iterator[Block]:
+def read_blocks(file: BinaryIO, path: Path, salvage: bool) -> Iterator[Block]:
     """With `salvage`, a file that has been cut short or damaged gives the blocks before that point."""
-    with path.open("rb") as file:
-        header = file.read(HEADER.size)
-        if not header:
-            raise TruthprofError(f"{path} is empty")
-        if not MAGIC.startswith(header[: len(MAGIC)]):
-            raise TruthprofError(f"{path} is not a truthprof recording")
-        if len(header) < HEADER.size:
-            raise TruthprofError(f"{path} is truncated: nothing of the recording is left")
-        _, version, length = HEADER.unpack(header)
-        if version != VERSION:
-            raise TruthprofError(f"{path} has format version {version}, and this truthprof reads {VERSION}; upgrade it")
-        decompressor, decoder = zstandard.ZstdDecompressor(), msgspec.msgpack.Decoder(Block)
-        position = HEADER.size
-        while position < length:
-            size = int.from_bytes(file.read(BLOCK_LENGTH.size), "little")
-            packed = file.read(min(size, MAX_BLOCK_SIZE))
-            end = position + BLOCK_LENGTH.size + size
-            try:
-                if end > length or not 0 <= zstandard.frame_content_size(packed) <= MAX_BLOCK_SIZE:
-                    raise zstandard.ZstdError
-                yield decoder.decode(decompressor.decompress(packed))
-            except (zstandard.ZstdError, ValueError, msgspec.DecodeError):
-                if salvage:
-                    return
-                actual = os.fstat(file.fileno()).st_size
-                fault = f"truncated ({actual:,} of {length:,} bytes)" if actual < length else "damaged"
-                raise TruthprofError(f"{path} is {fault}; --salvage reads it up to byte {position:,}") from None
-            position = end
+    header = file.read(HEADER.size)
+    if len(header) < HEADER.size:
+        raise TruthprofError(f"{path} is truncated: nothing of the recording is left")
+    _, version, length = HEADER.unpack(header)
+    if version != VERSION:
+        raise TruthprofError(f"{path} has format version {version}, and this truthprof reads {VERSION}; upgrade it")
+    decompressor, decoder = zstandard.ZstdDecompressor(), msgspec.msgpack.Decoder(Block)
+    position = HEADER.size
+    while position < length:
+        size = int.from_bytes(file.read(BLOCK_LENGTH.size), "little")
+        packed = file.read(min(size, MAX_BLOCK_SIZE))
+        end = position + BLOCK_LENGTH.size + size
+        try:
+            if end > length or not 0 <= zstandard.frame_content_size(packed) <= MAX_BLOCK_SIZE:
+                raise zstandard.ZstdError
+            yield decoder.decode(decompressor.decompress(packed))
+        except (zstandard.ZstdError, ValueError, msgspec.DecodeError):
+            if salvage:
+                return
+            actual = file.seek(0, io.SEEK_END)
+            fault = f"truncated ({actual:,} of {length:,} bytes)" if actual < length else "damaged"
+            raise TruthprofError(f"{path} is {fault}; --salvage reads it up to byte {position:,}") from None
+        position = end

@@ -3,6 +3,7 @@
 from array import array
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from truthprof.formats.tprof.blocks import read_blocks
 from truthprof.formats.tprof.schema import Block, Facts, decode_text
 from truthprof.profile.arrays import Flags, Floats, Ids, sum_by
 from truthprof.profile.calibration import Calibrated, KernelTimes, calibrate
-from truthprof.profile.model import Frame, Profile, Provenance, Samples, Thread
+from truthprof.profile.model import Frame, Known, Profile, Provenance, Samples, Thread
 from truthprof.profile.stacks import NO_STACK, Stacks
 from truthprof.profile.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
 
@@ -23,14 +24,12 @@ _LONGEST_INTERRUPT = 30e-6
 _OVERTAKEN_WEIGHT = 0.02
 
 
-def load(path: Path, salvage: bool = False) -> Profile:
+def read(file: BinaryIO, path: Path, salvage: bool) -> Profile:
     recording = _Recording()
     try:
-        for block in read_blocks(path, salvage):
+        for block in read_blocks(file, path, salvage):
             recording.add(block)
         return recording.profile()
-    except OSError as error:
-        raise TruthprofError(f"cannot read {path}: {error.strerror}") from None
     except (LookupError, ValueError, OverflowError):
         raise TruthprofError(f"{path} is damaged: its blocks do not fit together") from None
 
@@ -99,7 +98,9 @@ class _Recording:
             stacks.with_roots([len(self._frames)]),
             tuple(self._threads),
             everything.select(self._worth_keeping(everything, fresh, stacks)),
+            {"wall": "seconds", "cpu": "seconds"},
             provenance,
+            Known(quality=True, sample_count=True, timeline=True),
         )
 
     def _column(self, name: str) -> Ids:

@@ -1,0 +1,149 @@
+"""What every reader of another tool's format does to make a profile."""
+
+import math
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from truthprof.formats.source import Source, Unreadable
+from truthprof.profile.arrays import Floats, Ids
+from truthprof.profile.model import Frame, Known, Profile, Provenance, Samples, Thread, Unit
+from truthprof.profile.stacks import NO_STACK, Stacks
+
+MAX_DEPTH = 250_000
+MAX_STACKS = 50_000_000
+MAX_METRICS = 64
+ANY_THREAD = Thread(0, 0, "[all threads]")
+_NO_FRAMES = Frame("[no stack]")
+_LARGEST_WEIGHT = 1e30
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Numbering(dict[Key, int]):
+    """Gives each new key the next number, or the one that `number` finds for it."""
+
+    def __init__(self, number: Callable[[Key], int] | None = None) -> None:
+        super().__init__()
+        self._number = number
+
+    def __missing__(self, key: Key) -> int:
+        self[key] = number = self._number(key) if self._number else len(self)
+        return number
+
+
+class Paths:
+    """Whole stacks, each root first. They are interned together, which is far quicker than a frame at a time."""
+
+    def __init__(self) -> None:
+        self.frames, self.ends = array("i"), array("q")
+
+    def add(self, frames: Iterable[int]) -> int:
+        self.frames.extend(frames)
+        self.ends.append(len(self.frames))
+        return len(self.ends) - 1
+
+    def add_leaf_first(self, frames: NDArray[np.intc], ends: Ids) -> None:
+        """Many paths, one after another, and the place where each ends."""
+        lengths = np.diff(ends, prepend=0)
+        mirrored = np.repeat(2 * ends - lengths - 1, lengths) - np.arange(len(frames))
+        self.ends.frombytes((ends + len(self.frames)).tobytes())
+        self.frames.frombytes(frames[mirrored].tobytes())
+
+    def intern(self) -> tuple[Stacks, Ids]:
+        """The tree, and each path's stack in it. The paths are used up."""
+        frames, ends = np.frombuffer(self.frames, np.intc), np.frombuffer(self.ends, np.int64)
+        self.frames = array("i")
+        lengths = np.diff(ends, prepend=0)
+        if lengths.max(initial=0) > MAX_DEPTH:
+            raise Unreadable(f"a stack is deeper than the limit of {MAX_DEPTH:,} frames")
+        deepest_first = np.argsort(-lengths, kind="stable")
+        starts, width = (ends - lengths)[deepest_first], int(frames.max(initial=0)) + 1
+        stack = np.full(len(ends), NO_STACK, np.int64)
+        levels, size = [stack[:0]], 0
+        for depth, alive in enumerate((len(ends) - np.cumsum(np.bincount(lengths)))[:-1].tolist()):
+            keys, inverse = np.unique(stack[:alive] * width + frames[starts[:alive] + depth], return_inverse=True)
+            stack[:alive] = size + inverse
+            levels.append(keys)
+            if (size := size + len(keys)) > MAX_STACKS:
+                raise Unreadable(f"its call tree has more than the limit of {MAX_STACKS:,} nodes")
+        del frames
+        keys = np.concatenate(levels)
+        del levels
+        ids = np.empty_like(stack)
+        ids[deepest_first] = stack
+        return Stacks(keys // width, np.remainder(keys, width, out=keys)), ids
+
+
+class Metric(NamedTuple):
+    unit: Unit
+    values: ArrayLike
+
+
+class Draft:
+    def __init__(self, source: Source, format: str) -> None:
+        self.frames: Numbering[Frame] = Numbering()
+        self.threads: Numbering[Thread] = Numbering()
+        self.title, self.elapsed = source.name, math.nan
+        self.notes: list[str] = []
+        self._format = format
+
+    def finish(
+        self,
+        stacks: Stacks,
+        stack: Ids | Sequence[int],
+        metrics: Mapping[str, Metric],
+        *,
+        thread: ArrayLike | None = None,
+        when: tuple[ArrayLike, ArrayLike] | None = None,
+        observations: ArrayLike | None = None,
+        estimated: bool = False,
+    ) -> Profile:
+        """The arguments after `stacks` are columns, or one value for all rows. `when` is a start and a duration."""
+        ids = np.asarray(stack, np.int64)
+
+        def column(values: ArrayLike) -> Floats:
+            numbers = np.broadcast_to(np.asarray(values, np.float64), ids.shape)
+            if not ((numbers >= 0) & (numbers < _LARGEST_WEIGHT)).all():
+                raise Unreadable("it has a negative or absurd amount, as a difference of two profiles would")
+            return numbers
+
+        weights = {name: column(metric.values) for name, metric in metrics.items()}
+        if not any(values.any() for values in weights.values()):
+            raise Unreadable("it holds no samples")
+        if (ids == NO_STACK).any():
+            ids = np.where(ids == NO_STACK, len(stacks), ids)
+            stacks = stacks.with_roots([self.frames[_NO_FRAMES]])
+        start, duration = map(column, when or (0, 1))
+        samples = Samples(
+            start,
+            duration,
+            np.broadcast_to(np.asarray(self.threads[ANY_THREAD] if thread is None else thread, np.int64), ids.shape),
+            ids,
+            state=np.broadcast_to(np.int64(0), ids.shape),
+            observations=column(1 if observations is None else observations),
+            lateness=column(0),
+            doubt=column(0),
+            weights=weights,
+        )
+        return Profile(
+            self.title,
+            float((start + duration).max()) if when else self.elapsed,
+            tuple(self.frames),
+            stacks,
+            tuple(self.threads),
+            samples,
+            {name: metrics[name].unit for name in sorted(metrics, key=lambda name: not weights[name].any())},
+            Provenance(self._format, notes=tuple(self.notes)),
+            Known(
+                sample_count=observations is not None, timeline=bool(when), paths="estimated" if estimated else "seen"
+            ),
+        )
+
+
+def check_metric_count(count: int) -> None:
+    if count > MAX_METRICS:
+        raise Unreadable(f"it has more than the limit of {MAX_METRICS} metrics")

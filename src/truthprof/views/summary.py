@@ -1,0 +1,61 @@
+"""The lines above every report: what was recorded, and how far to trust it."""
+
+import math
+
+from rich.console import Console
+from rich.text import Text
+
+from truthprof.profile.tally import Tally
+from truthprof.profile.text import printable
+from truthprof.views.trust import Trust, assess
+from truthprof.views.wording import amount, plural, seconds
+
+ESTIMATED_PATHS = "Call paths are estimates: the file does not hold whole stacks with their weights."
+_LONG_DELAY = 0.02
+
+
+def show_summary(console: Console, tally: Tally) -> None:
+    profile, trust = tally.profile, assess(tally)
+    console.print(Text.assemble((printable(profile.title), "bold"), "   ", " · ".join(_facts(tally))), soft_wrap=True)
+    console.print(Text(" · ".join(_checks(tally, trust)), "dim"), soft_wrap=True)
+    warnings = [printable(note) for note in profile.provenance.notes]
+    if profile.known.paths == "estimated":
+        warnings.append(ESTIMATED_PATHS)
+    if profile.provenance.complete is False:
+        warnings.append("The recording was not closed, so it may lack its end.")
+    if trust.too_few:
+        warnings.append("Too few samples to rank anything with confidence. Run for longer, or raise --rate.")
+    for warning in warnings:
+        console.print(Text(warning, "red"), soft_wrap=True)
+    console.print()
+
+
+def _facts(tally: Tally) -> list[str]:
+    profile = tally.profile
+    threads = [profile.threads[index] for index in set(profile.samples.thread.tolist())]
+    counts = [(len({thread.pid for thread in threads}), "process"), (len(threads), "thread")]
+    crowd = [plural(count, noun) for count, noun in counts if count > 1]
+    elapsed = [] if math.isnan(profile.elapsed) else [f"{seconds(profile.elapsed)} wall"]
+    if not profile.known.quality:
+        total = f"shares are of {amount(tally.total, tally.unit)} ({printable(tally.metric)})"
+        others = [printable(metric) for metric in profile.units if metric != tally.metric]
+        return [*elapsed, *crowd, total] + [f"other metrics: {', '.join(others)}"] * bool(others)
+    facts = [*elapsed, f"{seconds(profile.total('cpu'))} CPU", *crowd]
+    if tally.metric != "wall" or abs(tally.total - profile.elapsed) > 0.05 * profile.elapsed:
+        facts.append(f"shares are of {seconds(tally.total)} of {'thread' if tally.metric == 'wall' else 'CPU'} time")
+    return facts
+
+
+def _checks(tally: Tally, trust: Trust) -> list[str]:
+    provenance = trust.provenance
+    checks = [] if trust.samples is None else [plural(trust.samples, "sample")]
+    if trust.samples is None or trust.late is None or trust.missed is None:
+        return [f"{provenance.capture} file", *checks, "accuracy unknown, so no intervals"]
+    checks += [f"{trust.unread:,} unread", f"{trust.late / max(trust.samples, 1):.1%} late"]
+    if trust.missed > _LONG_DELAY * tally.profile.elapsed:
+        checks[-1] += f" ({seconds(trust.missed)} missed)"
+    if provenance.kernel_gap is not None:
+        checks.append(f"CPU agrees with the kernel to {abs(provenance.kernel_gap):.1%}")
+    if provenance.cost is not None:
+        checks.append(f"cost {provenance.cost:.1%}")
+    return checks
