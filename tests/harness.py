@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -42,6 +43,11 @@ def interpreter(version):
     if not path.exists() and version == f"3.{sys.version_info.minor}{sys.abiflags}":
         return Path(sys.executable)
     need(path.exists(), f"Python {version}; run tools/install_pythons")
+    return path
+
+
+def program(name):
+    need(path := shutil.which(name), f"{name} on PATH")
     return path
 
 
@@ -163,8 +169,8 @@ class Lab:
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def finish(process, input=""):
-    stdout, stderr = process.communicate(input, timeout=PATIENCE)
+def finish(process, input="", patience=PATIENCE):
+    stdout, stderr = process.communicate(input, timeout=patience)
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 

@@ -6,6 +6,7 @@ import sys
 import click
 
 from truthprof.cli.attach import attach
+from truthprof.cli.audit import audit
 from truthprof.cli.dump import dump
 from truthprof.cli.export import export
 from truthprof.cli.report import report
@@ -14,7 +15,9 @@ from truthprof.cli.shared import complain
 from truthprof.errors import TruthprofError
 
 
-@click.group(commands=[run, attach, report, export, dump], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[run, attach, report, export, dump, audit], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="truthprof", prog_name="truthprof")
 def truthprof() -> None:
     """The Python profiler whose numbers are checked.

@@ -24,6 +24,8 @@ NAME = "pstats"
 _START = re.compile(rb"[{\xfb](?:[)\xa9][\x01\x03]|[(\xa8]\x03\x00|0\Z)")
 _SAMPLED = ("__sampled__",)
 _NO_FILE = "~"
+_LOST = Frame("[callees that the file lacks]")
+_WORTH_RESTORING = 0.05
 
 _Key = tuple[str, int, str]
 
@@ -55,6 +57,9 @@ def read(source: Source) -> Profile:
         file, line, name = key
         return draft.frames[Frame(name, "" if file == _NO_FILE else file, "", 0 if sampled else line, line)]
 
+    #: By function, the inclusive time that neither it nor its callees account for; and the same for the whole file.
+    unaccounted: dict[_Key, float] = defaultdict(float)
+    shortfall = 0.0
     for key, totals in functions.items():
         if not all(0 <= figure < np.inf for figure in totals[:4]):
             raise Unreadable(f"{key[2]} has a negative or absurd figure")
@@ -66,9 +71,20 @@ def read(source: Source) -> Profile:
             time = edge[3] if isinstance(edge, tuple) else totals.inclusive * count / max(totals.calls, 1)
             times.add_call(caller, frame(caller), key, time)
             calls.add_call(caller, frame(caller), key, count)
-            time_left, calls_left = time_left - time * (caller != key), calls_left - count
+            time, calls_left = time * (caller != key), calls_left - count
+            time_left -= time
+            unaccounted[caller] -= time
         times.add_entry(key, time_left if time_left > 1e-6 * totals.inclusive else 0)
         calls.add_entry(key, calls_left)
+        unaccounted[key] += totals.inclusive - totals.own
+        shortfall += totals.inclusive * (not totals.callers) - totals.own
+
+    # In cProfile's table, code objects of one name and place overwrite each other. Their callers still show the time.
+    whole = sum(max(time, 0) for time in unaccounted.values())
+    if whole and shortfall > _WORTH_RESTORING * sum(totals.own for totals in functions.values()):
+        for key, time in unaccounted.items():
+            times.add_call(key, frame(key), _LOST, time)
+        times.add_own(_LOST, draft.frames[_LOST], min(shortfall, whole))
 
     (timed, seconds), (counted, counts) = times.unfold(tree), calls.unfold(tree)
     metrics = {"time": Metric("seconds", np.append(seconds, counts * 0))}

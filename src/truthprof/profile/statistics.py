@@ -1,5 +1,7 @@
 """Every interval that truthprof gives. docs/reports.md explains the method."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -73,3 +75,28 @@ def succession(seen: int, pauses: int) -> Estimate:
     mass = np.append(0, np.cumsum(np.exp(log_density - log_density.max())))
     low, high = np.interp([0.025, 0.975], mass / mass[-1], edges)
     return Estimate((seen + 1) / (pauses + 2), float(low), float(high))
+
+
+@cache
+def student(probability: float, freedom: int) -> float:
+    """A quantile of Student's t, above the median. As an angle, t has a bounded density that is easy to add up."""
+    edges = np.linspace(0, np.pi / 2, _GRID)
+    mass = np.append(0, np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1)))
+    return float(np.sqrt(freedom) * np.tan(np.interp(2 * probability - 1, mass / mass[-1], edges)))
+
+
+def mean_of_runs(values: Sequence[float], least: float | None = None) -> Estimate:
+    """With Student's interval, cut off at `least`. A single run has none."""
+    mean = float(np.mean(values))
+    if len(values) < 2:
+        return Estimate(mean, np.nan, np.nan)
+    margin = student(0.975, len(values) - 1) * float(np.std(values, ddof=1)) / len(values) ** 0.5
+    return Estimate(mean, mean - margin if least is None else max(mean - margin, least), mean + margin)
+
+
+def slope_of_runs(causes: Sequence[float], effects: Sequence[float]) -> Estimate:
+    """By least squares, from three runs or more."""
+    x, y = np.array(causes) - np.mean(causes), np.array(effects) - np.mean(effects)
+    slope = float(x @ y / (x @ x))
+    margin = student(0.975, len(x) - 2) * float(np.linalg.norm(y - slope * x) / np.sqrt((len(x) - 2) * (x @ x)))
+    return Estimate(slope, slope - margin, slope + margin)

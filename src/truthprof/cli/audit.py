@@ -1,0 +1,119 @@
+import json
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from truthprof.cli.program import command_for, is_python, users_python
+from truthprof.cli.shared import Number, complain, open_console, require_linux
+from truthprof.errors import TruthprofError
+
+if TYPE_CHECKING:
+    from truthprof.experiments.audit.profilers import Profiler
+
+_RUNS_OF_A_PROGRAM = 2
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--profiler", "names", multiple=True, metavar="NAME", help="[default: all that are installed]")
+@click.option("--command", "commands", multiple=True, metavar="TEXT", help="As in 'tool -o {out} {python} {script}'.")
+@click.option("--quick", is_flag=True, help="Take under a minute for each profiler, and find only larger faults.")
+@click.option("--runs", type=click.IntRange(1, 100), metavar="N", help="How often to repeat each measurement.")
+@click.option("--seconds", type=Number(0.1, 600), metavar="S", help="How long each calibration program runs.")
+@click.option("--case", "cases", multiple=True, metavar="NAME", help="Only this calibration program.")
+@click.option("--python", "pythons", multiple=True, metavar="PATH", help="Where to look for profilers, and run them.")
+@click.option("--at", multiple=True, metavar="FUNCTION|FILE:LINE", help="The code to slow down in PROGRAM.")
+@click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
+@click.argument("program", nargs=-1, metavar="[-- python PROGRAM [ARGS]...]")
+def audit(
+    names: tuple[str, ...],
+    commands: tuple[str, ...],
+    quick: bool,
+    runs: int | None,
+    seconds: float | None,
+    cases: tuple[str, ...],
+    pythons: tuple[str, ...],
+    at: tuple[str, ...],
+    as_json: bool,
+    program: tuple[str, ...],
+) -> None:
+    """Measure whether profilers tell the truth.
+
+    Without a PROGRAM, they are scored on programs whose true profile is known. With one, its hot code is slowed by
+    known amounts; it is run many times, with no input.
+    """
+    require_linux()
+    from truthprof.experiments.audit import known, own_program, profilers
+    from truthprof.experiments.audit.cases import select_cases
+    from truthprof.views import audit_json, audit_terminal
+    from truthprof.views.progress import task_progress
+
+    if (cases or seconds or pythons) if program else at:
+        raise click.UsageError("--at is for a PROGRAM of your own; --case, --seconds and --python are for the others")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # So that the trial under way is ended.
+    if program:
+        python, *arguments = _python_command(program)
+        chosen = _choose(names, commands, [python])
+        with task_progress(open_console(stderr=True)) as show:
+            show("finding the hot code", "", 0)
+            subject = own_program.Program(arguments, profilers.named("truthprof")._replace(python=python), at)
+            repeats = runs or (1 if quick else _RUNS_OF_A_PROGRAM)
+            slopes = [subject.audit(p, repeats, partial(show, p.name)) for p in chosen]
+        if as_json:
+            click.echo(json.dumps(audit_json.program_report(slopes)))
+        else:
+            audit_terminal.show_program_audits(open_console(), slopes)
+        return
+    effort = known.QUICK if quick else known.FULL
+    effort = effort._replace(runs=runs or effort.runs, seconds=seconds or effort.seconds)
+    selected = select_cases(cases)
+    chosen = _choose(names, commands, [_executable(python) for python in pythons] or _usual_pythons())
+    with task_progress(open_console(stderr=True)) as show:
+        audits = [known.audit(p, selected, effort, partial(show, p.name)) for p in chosen]
+    if as_json:
+        click.echo(json.dumps(audit_json.report(audits)))
+    else:
+        audit_terminal.show_audits(open_console(), audits)
+
+
+def _choose(names: Sequence[str], commands: Sequence[str], pythons: list[str]) -> "list[Profiler]":
+    from truthprof.experiments.audit import profilers
+
+    chosen, missing = [profilers.custom(command, pythons[0]) for command in commands], []
+    for wanted in dict.fromkeys(map(profilers.named, names)) if names or commands else profilers.KNOWN:
+        if found := profilers.find(wanted, pythons):
+            chosen.insert(len(chosen) - len(commands), found)
+        else:
+            missing.append(wanted.name)
+    if missing and names:
+        raise TruthprofError(f"{', '.join(missing)}: not installed for {' or '.join(pythons)}, nor on PATH")
+    if missing:
+        complain(f"not installed, so left out: {', '.join(missing)}")
+    return chosen
+
+
+def _usual_pythons() -> list[str]:
+    """The last is for CPython's own sampler."""
+    return list(dict.fromkeys(filter(None, [users_python(), sys.executable, shutil.which("python3.15")])))
+
+
+def _executable(name: str) -> str:
+    if not (path := shutil.which(name)):
+        raise TruthprofError(f"cannot run {name}: there is no such program", 127)
+    return path
+
+
+def _python_command(program: Sequence[str]) -> list[str]:
+    """Profilers that run inside the program take a script or a module, and nothing else."""
+    python, *arguments = (
+        command_for(program[1:], True, False) if program[0] == "-m" else command_for(program, False, True)
+    )
+    if not is_python([python]) or not arguments or (arguments[0].startswith("-") and arguments[0] != "-m"):
+        raise TruthprofError(
+            "the program must be `python SCRIPT` or `python -m MODULE`, with no interpreter options", 2
+        )
+    return [_executable(python), *arguments]

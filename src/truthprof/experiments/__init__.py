@@ -1,0 +1,1 @@
+"""Runs programs under chosen conditions, and compares the results."""

@@ -1,0 +1,121 @@
+"""Audits a profiler on the calibration programs, spending its runs where the answer is still open."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from truthprof.experiments.audit.cases import Bias, Case, Need
+from truthprof.experiments.audit.profilers import Failure, Profiler
+from truthprof.experiments.audit.rounds import Round, play
+from truthprof.experiments.audit.scoring import Score, score, unmet_need
+
+_MOST_FOLLOW_UPS, _LONGER = 3, 3
+_URGENT, _WORTH_A_LOOK = 0.6, 0.25
+#: A profiler is given up after this many failures in a row, and a case after this many of its own.
+_FAILURES_IN_A_ROW, _FAILURES_OF_A_CASE = 3, 2
+
+
+class Effort(NamedTuple):
+    runs: int
+    seconds: float
+    #: For one profiler. No round starts that would probably end later.
+    budget: float = math.inf
+
+
+FULL, QUICK = Effort(3, 1.2), Effort(2, 0.4, 55)
+
+
+@dataclass
+class Result:
+    case: Case
+    rounds: list[Round] = field(default_factory=list)
+    score: Score | None = None
+    not_applicable: Need | None = None
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def status(self) -> str:
+        if self.not_applicable:
+            return "not applicable"
+        if self.score is None:
+            return "not run" if not self.failures else "hung" if self.failures[-1].startswith("hung") else "crashed"
+        return "biased" if self.score.biases else "passed"
+
+
+class Audit(NamedTuple):
+    profiler: Profiler
+    results: list[Result]
+    seconds: float
+
+    @property
+    def biases(self) -> dict[Bias, list[str]]:
+        """Each with the cases that showed it."""
+        found: dict[Bias, list[str]] = {}
+        for result in self.results:
+            for bias in result.score.biases if result.score else []:
+                found.setdefault(bias, []).append(result.case.name)
+        return found
+
+    @property
+    def trusted(self) -> bool:
+        return {result.status for result in self.results} - {"not applicable"} == {"passed"}
+
+    def topics(self, *statuses: str) -> list[str]:
+        """The kinds of program all of whose cases, where they apply, came out in one of these ways."""
+        outcomes: dict[str, set[str]] = {}
+        for result in self.results:
+            outcomes.setdefault(result.case.topic, set()).add(result.status)
+        return [topic for topic, seen in outcomes.items() if (seen - {"not applicable"} or seen) <= set(statuses)]
+
+
+def audit(profiler: Profiler, cases: Sequence[Case], effort: Effort, announce: Callable[[str, float], None]) -> Audit:
+    """`announce` gets each case's name as it starts, and the share of the work that is done."""
+    began, results = time.monotonic(), [Result(case) for case in cases]
+    for result in results:
+        result.not_applicable = next((need for need in result.case.needs if need in (profiler.lacks or ())), None)
+    failures_in_a_row, overhead = 0, 0.0
+    while failures_in_a_row < _FAILURES_IN_A_ROW and (step := _next_step(results, effort)):
+        result, seconds = step
+        started = time.monotonic()
+        if started - began + 1.5 * seconds + overhead > effort.budget:
+            break
+        planned = [min(len(r.rounds), effort.runs) / effort.runs for r in results if not r.not_applicable]
+        announce(result.case.name, max(sum(planned) / len(planned), (started - began) / effort.budget))
+        try:
+            _add(result, profiler, play(profiler, result.case, seconds))
+            failures_in_a_row, overhead = 0, time.monotonic() - started - 1.35 * seconds
+        except Failure as failure:
+            result.failures.append(str(failure))
+            failures_in_a_row += 1
+    return Audit(profiler, results, time.monotonic() - began)
+
+
+def _add(result: Result, profiler: Profiler, played: Round) -> None:
+    if profiler.lacks is None and not result.rounds and (need := unmet_need(result.case, played)):
+        result.not_applicable = need
+        return
+    result.rounds.append(played)
+    result.score = score(result.case, result.rounds)
+
+
+def _next_step(results: list[Result], effort: Effort) -> tuple[Result, float] | None:
+    """First each case once; then likely faults; then the planned repeats; then the fainter signs, at greater length."""
+    open_cases = [r for r in results if not r.not_applicable and len(r.failures) < _FAILURES_OF_A_CASE]
+    if untried := [r for r in open_cases if not r.rounds and not r.failures]:
+        return untried[0], effort.seconds
+
+    def suspicion(result: Result) -> float:
+        return result.score.suspicion if result.score and len(result.rounds) < effort.runs + _MOST_FOLLOW_UPS else 0
+
+    suspect = min(
+        (r for r in open_cases if suspicion(r) > _URGENT), key=lambda r: (len(r.rounds), -suspicion(r)), default=None
+    )
+    behind = min((r for r in open_cases if len(r.rounds) < effort.runs), key=lambda r: len(r.rounds), default=None)
+    if suspect and (effort.budget < math.inf or not behind):
+        return suspect, effort.seconds * (_LONGER if len(suspect.rounds) >= effort.runs else 1)
+    if behind:
+        return behind, effort.seconds
+    faint = max(open_cases, key=suspicion, default=None)
+    return (faint, effort.seconds * _LONGER) if faint and suspicion(faint) > _WORTH_A_LOOK else None

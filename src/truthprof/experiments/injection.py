@@ -1,0 +1,57 @@
+"""Slows chosen code in another Python by a known amount: the outside half of `probe.slowdown`."""
+
+import ast
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from truthprof import probe
+from truthprof.probe.rewriting import Site, site_of
+from truthprof.probe.slowdown import COLUMNS
+
+
+class Account(NamedTuple):
+    """What happened at one site, by the probe's own clock. Times are seconds, and leave out sites inside it."""
+
+    visits: int
+    base: float
+    #: Spinning and bookkeeping together.
+    added: float
+
+    @property
+    def achieved(self) -> float:
+        return self.added / self.base if self.base > 0 else np.nan
+
+
+class Injection:
+    """For one run. With no `share`, visits are only counted."""
+
+    def __init__(self, sites: Sequence[Site], share: float | None, folder: Path) -> None:
+        self._count, self._totals = len(sites), folder / "totals"
+        self._totals.mkdir()
+        plan = folder / "plan.json"
+        plan.write_text(json.dumps({"probe": "slowdown", "sites": sites, "share": share, "folder": str(self._totals)}))
+        path = [str(Path(probe.__file__).parent / "boot"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        self.environment = {"TRUTHPROF_PROBE": str(plan), "PYTHONPATH": os.pathsep.join(path)}
+
+    def accounts(self) -> list[Account]:
+        sums = np.zeros((3, self._count))
+        for file in self._totals.iterdir():
+            if len(numbers := np.fromfile(file)):
+                visits, base, spun, cost = numbers.reshape(self._count, len(COLUMNS)).T
+                sums += visits, base / 1e9, (spun + visits * cost) / 1e9
+        return [Account(round(visits), base, added) for visits, base, added in sums.T.tolist()]
+
+
+def statements_of(file: str) -> list[tuple[Site, ast.stmt]]:
+    """Outer ones first. There are none in a file that is missing, or that this Python cannot parse."""
+    try:
+        tree = ast.parse(Path(file).read_bytes())
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return []
+    real = os.path.realpath(file)
+    return [(site_of(real, node), node) for node in ast.walk(tree) if isinstance(node, ast.stmt)]

@@ -1,0 +1,71 @@
+"""Runs one shell command to its end, and says what it cost."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from truthprof.target.procfs import GONE, list_ids, read_proc, read_status
+
+_LOOK_EVERY = 0.05
+_LAST_WORDS = 2000
+
+
+class Trial(NamedTuple):
+    #: None if it hung.
+    status: int | None
+    seconds: float
+    cpu: float
+    #: The sum of each process's peak resident bytes.
+    memory: int
+    #: The last line that it printed.
+    last_words: str
+
+
+def run_trial(command: str, environment: Mapping[str, str], patience: float) -> Trial:
+    """It gets no input. Whatever it leaves running in its process group is killed."""
+    with tempfile.TemporaryFile() as output:
+        began = time.monotonic()
+        process = subprocess.Popen(
+            command,
+            shell=True,
+            env={**os.environ, **environment},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        peaks: dict[int, int] = {}
+        watcher = threading.Thread(target=os.waitid, args=(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT))
+        ended = False
+        try:
+            watcher.start()
+            while not ended and time.monotonic() - began < patience:
+                peaks.update(_peaks(process.pid))
+                watcher.join(_LOOK_EVERY)
+                ended = not watcher.is_alive()
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)  # Until it is reaped, its id cannot pass to another group.
+            watcher.join()
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(max(output.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
+        last_words = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+    cpu = usage.ru_utime + usage.ru_stime
+    return Trial(process.returncode if ended else None, time.monotonic() - began, cpu, sum(peaks.values()), last_words)
+
+
+def _peaks(pid: int) -> Iterator[tuple[int, int]]:
+    with contextlib.suppress(*GONE, PermissionError):
+        if peak := read_status(pid).get("VmHWM"):
+            yield pid, int(peak[0]) * 1024
+        threads = list_ids(f"/proc/{pid}/task")
+        # Asking each of hundreds of threads for its children would disturb the trial.
+        for tid in sorted(threads)[:8]:
+            for child in read_proc(f"{pid}/task/{tid}/children").split():
+                yield from _peaks(int(child))

@@ -1,0 +1,29 @@
+"""Starts a probe in every Python that has this folder on its path, which need not have truthprof installed."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import json
+import os
+import sys
+from pathlib import Path
+
+_PACKAGE = "_truthprof_probe"
+
+
+def _start() -> None:
+    here = Path(__file__).parent
+    sys.path[:] = [folder for folder in sys.path if Path(folder) != here]
+    ours = sys.modules.pop(__name__)
+    if importlib.util.find_spec(__name__):
+        importlib.import_module(__name__)  # The one that this file hides.
+    sys.modules.setdefault(__name__, ours)
+
+    spec = importlib.machinery.ModuleSpec(_PACKAGE, None)
+    spec.submodule_search_locations = [str(here.parent)]
+    sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
+    plan = json.loads(Path(os.environ["TRUTHPROF_PROBE"]).read_bytes())
+    importlib.import_module(f"{_PACKAGE}.{plan.pop('probe')}").start(**plan)
+
+
+_start()

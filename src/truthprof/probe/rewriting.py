@@ -1,0 +1,100 @@
+"""Puts statements before and after chosen code, in its syntax tree. Every line keeps its number."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_SUSPENSIONS = (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith)
+_SCOPES = (*FUNCTIONS, ast.Lambda, ast.ClassDef)
+
+
+class Site(NamedTuple):
+    """A function's body or one statement, by the lines of its node."""
+
+    file: str
+    line: int
+    end_line: int
+    is_function: bool
+
+
+class Bracket(NamedTuple):
+    """Source code. To stay unseen by a profiler it must use only operators and forward branches: no call or loop."""
+
+    site: Site
+    before: str
+    #: Runs however the site is left.
+    after: str = ""
+
+
+def site_of(file: str, node: ast.stmt) -> Site:
+    return Site(file, node.lineno, node.end_lineno or node.lineno, isinstance(node, FUNCTIONS))
+
+
+def rewrite(tree: ast.AST, brackets: Sequence[Bracket]) -> None:
+    """In a generator or coroutine, only the stretches between suspensions are bracketed."""
+    waiting = {bracket.site[1:]: bracket for bracket in brackets}
+    found = []
+    for node in ast.walk(tree):
+        for block in _blocks(node):
+            for statement in block:
+                if bracket := waiting.pop(site_of("", statement)[1:], None):
+                    found.append((block, statement, bracket))
+    for block, statement, bracket in reversed(found):  # Inner sites first.
+        if isinstance(statement, FUNCTIONS):
+            start = ast.get_docstring(statement, clean=False) is not None
+            statement.body[start:] = _bracketed(statement.body[start:], bracket)
+        else:
+            place = block.index(statement)
+            block[place : place + 1] = _bracketed([statement], bracket)
+
+
+def _bracketed(statements: list[ast.stmt], bracket: Bracket) -> list[ast.stmt]:
+    result: list[ast.stmt] = []
+    stretch: list[ast.stmt] = []
+    for statement in [*statements, None]:
+        if statement is not None and not _suspends(statement):
+            stretch.append(statement)
+            continue
+        if stretch:
+            result += _located(bracket.before, stretch[0])
+            if bracket.after:
+                stretch = [
+                    ast.copy_location(ast.Try(stretch, [], [], _located(bracket.after, stretch[-1])), stretch[0])
+                ]
+            result += stretch
+            stretch = []
+        if statement is not None:
+            for block in _blocks(statement):
+                block[:] = _bracketed(block, bracket)
+            result.append(statement)
+    return result
+
+
+def _located(source: str, beside: ast.stmt) -> list[ast.stmt]:
+    module = ast.parse(source)
+    for node in ast.walk(module):
+        if isinstance(node, ast.stmt | ast.expr):
+            node.lineno = node.end_lineno = beside.lineno
+            node.col_offset = node.end_col_offset = beside.col_offset
+    return module.body
+
+
+def _blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
+    """The lists of statements directly inside a node, those of its `except` and `case` clauses too."""
+    for _, value in ast.iter_fields(node):
+        if isinstance(value, list) and value and isinstance(value[0], ast.stmt):
+            yield value
+        elif isinstance(value, list) and value and isinstance(value[0], ast.ExceptHandler | ast.match_case):
+            yield from (clause.body for clause in value)
+
+
+def _suspends(statement: ast.stmt) -> bool:
+    waiting: list[ast.AST] = [statement]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, _SUSPENSIONS) or (isinstance(node, ast.comprehension) and node.is_async):
+            return True
+        if not isinstance(node, _SCOPES):
+            waiting += ast.iter_child_nodes(node)
+    return False

@@ -1,0 +1,120 @@
+"""The audit as it appears in a terminal."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from truthprof.experiments.audit.known import Audit, Result
+from truthprof.experiments.audit.own_program import ProgramAudit, Targeted
+from truthprof.experiments.audit.profilers import Profiler
+from truthprof.profile.statistics import Estimate
+from truthprof.profile.text import printable
+from truthprof.views.verdicts import program_verdict, verdict
+from truthprof.views.wording import place, seconds
+
+_COLUMNS = {
+    "error": "error",
+    "by line": "line_error",
+    "distortion": "distortion",
+    "impossible": "impossible",
+    "lost": "lost",
+    "run to run": "repeatability",
+    "slowdown": "slowdown",
+}
+_UNITS = "Points of 100, ± a 95% interval from repeated runs. An error includes chance; a named bias does not."
+
+
+def show_audits(console: Console, audits: Sequence[Audit]) -> None:
+    """One profiler is shown case by case, and several by their worst figures."""
+    if len(audits) == 1:
+        rows = [[result.case.name, *_cells(result)] for result in audits[0].results]
+        _show_table(console, ["case", *_COLUMNS, ""], rows)
+    else:
+        _show_table(console, ["worst case", *_COLUMNS], [[audit.profiler.name, *_worst(audit)] for audit in audits])
+    console.print(Text(_UNITS, "dim"))
+    for audit in audits:
+        outcome = "trusted" if audit.trusted else "biased" if audit.biases else "no verdict"
+        _show_heading(console, audit.profiler, Text(outcome, "green" if audit.trusted else "red"))
+        for sentence in [*verdict(audit), *_overhead(audit)]:
+            console.print(f"  {printable(sentence)}")
+
+
+def show_program_audits(console: Console, audits: Sequence[ProgramAudit]) -> None:
+    console.print(Text("A slope is the time that a profiler reported for each second really added. 1 is right.", "dim"))
+    for audit in audits:
+        _show_heading(
+            console, audit.profiler, Text(printable(program_verdict(audit)), "green" if audit.trusted else "red")
+        )
+        if audit.targeted:
+            _show_table(console, ["slowed", "by", "slope", "the rest went to"], list(map(_slope_row, audit.targeted)))
+        if uniform := audit.uniform:
+            console.print(
+                f"With all hot code slowed by {uniform.achieved:.0%}, its shares moved {_figure(uniform.moved)} points."
+                f" The true shares moved {uniform.truly_moved:.1f}."
+            )
+
+
+def _show_heading(console: Console, profiler: Profiler, outcome: Text) -> None:
+    console.print(
+        "", Text.assemble((printable(f"{profiler.name} {profiler.version}".strip()), "bold"), ": ", outcome), sep="\n"
+    )
+
+
+def _show_table(console: Console, headings: list[str], rows: list[list[str]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False, header_style="dim")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console.print(table)
+
+
+def _figure(estimate: Estimate | None, digits: int = 1) -> str:
+    if estimate is None:
+        return "-"
+    digits = digits if abs(estimate.value) < 10 else 0
+    margin = estimate.high - estimate.value
+    return f"{estimate.value:z.{digits}f}" + (
+        "" if math.isnan(margin) else f" ±{margin:.{digits if margin < 10 else 0}f}"
+    )
+
+
+def _cells(result: Result) -> list[str]:
+    if not result.score:
+        return [*["-"] * len(_COLUMNS), result.status]
+    return [*(_figure(result.score.figures.get(name)) for name in _COLUMNS.values()), ", ".join(result.score.biases)]
+
+
+def _all(audit: Audit, name: str) -> list[Estimate]:
+    return [result.score.figures[name] for result in audit.results if result.score and name in result.score.figures]
+
+
+def _worst(audit: Audit) -> list[str]:
+    return [_figure(max(_all(audit, name), default=None)) for name in _COLUMNS.values()]
+
+
+def _overhead(audit: Audit) -> list[str]:
+    if not _all(audit, "cpu"):
+        return []
+    slowdown, cpu, memory, disk = (
+        statistics.median(figure.value for figure in _all(audit, name))
+        for name in ("slowdown", "cpu", "memory", "disk")
+    )
+    own = f"{seconds(cpu)} of CPU, {decimal(round(memory))} of memory and {decimal(round(disk))} of disk"
+    return [f"A typical run was {slowdown:z.0f}% slower, and the profiler took {own}."]
+
+
+def _slope_row(result: Targeted) -> list[str]:
+    site = result.target.site
+    where = place(site.file, site.line)
+    name = f"{result.target.function}  {where}" if site.is_function else f"the statement at {where}"
+    if not result.slope:
+        return [name, "", "not applicable", ""]
+    sizes = dict.fromkeys(step.asked for step in result.steps if step.asked)
+    achieved = [statistics.mean(step.account.achieved for step in result.steps if step.asked == size) for size in sizes]
+    elsewhere = ", ".join(f"{function} {slope:.2f}" for function, slope in result.elsewhere)
+    missing = "nowhere that stands out" if result.bias and result.slope.value < 1 else ""
+    return [name, " ".join(f"+{share:.0%}" for share in achieved), _figure(result.slope, 2), elsewhere or missing]
