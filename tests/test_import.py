@@ -72,15 +72,16 @@ def test_a_python_profilers_file(lab, tool):
 
 
 def test_pstats_figures_are_kept(lab):
-    source = "import argparse, json, difflib\nfor _ in range(30): json.dumps([[1] * 50] * 20, indent=1)"
+    source = "import argparse, json, difflib\nfor _ in range(300): json.dumps([[1] * 50] * 20, indent=1)"
     lab.call(sys.executable, "-m", "cProfile", "-o", "out", lab.write(source))
     theirs, recording = pstats.Stats(str(lab.folder / "out")), Recording(lab.folder / "out")
     for metric, field in [("time", 2), ("calls", 1)]:
         rows = recording.report("--metric", metric)["rows"]
         ours = {(row["file"] or "~", row["line"], row["function"]): row["self"] for row in rows if row["self"]}
         assert ours == pytest.approx({key: figures[field] for key, figures in theirs.stats.items() if figures[field]})
-    cumulative = next(figures[3] for key, figures in theirs.stats.items() if key[2] == "dumps")
-    assert recording.seconds()["dumps"] == pytest.approx(cumulative, rel=0.05)
+    ours = {(row["file"] or "~", row["line"], row["function"]): row["inclusive"] for row in recording.report()["rows"]}
+    for key, figures in theirs.stats.items():
+        assert ours.get(key, 0) == pytest.approx(min(figures[3], theirs.total_tt), rel=0.05)
 
 
 def test_time_that_cprofile_drops_from_its_table_stays_with_the_caller(lab):

@@ -13,6 +13,7 @@ FRAMES = 4
 def trees(draw):
     size = draw(st.integers(1, 40))
     parents = [draw(st.integers(NO_STACK, index - 1)) for index in range(size)]
+    parents = sorted(parents) if draw(st.booleans()) else parents
     return Stacks(np.array(parents), np.array([draw(st.integers(0, FRAMES - 1)) for _ in parents]))
 
 

@@ -4,6 +4,7 @@ import marshal
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -57,9 +58,8 @@ def read(source: Source) -> Profile:
         file, line, name = key
         return draft.frames[Frame(name, "" if file == _NO_FILE else file, "", 0 if sampled else line, line)]
 
-    #: By function, the inclusive time that neither it nor its callees account for; and the same for the whole file.
+    #: By function, the inclusive time that neither it nor its callees account for.
     unaccounted: dict[_Key, float] = defaultdict(float)
-    shortfall = 0.0
     for key, totals in functions.items():
         if not all(0 <= figure < np.inf for figure in totals[:4]):
             raise Unreadable(f"{key[2]} has a negative or absurd figure")
@@ -77,19 +77,23 @@ def read(source: Source) -> Profile:
         times.add_entry(key, time_left if time_left > 1e-6 * totals.inclusive else 0)
         calls.add_entry(key, calls_left)
         unaccounted[key] += totals.inclusive - totals.own
-        shortfall += totals.inclusive * (not totals.callers) - totals.own
 
     # In cProfile's table, code objects of one name and place overwrite each other. Their callers still show the time.
     whole = sum(max(time, 0) for time in unaccounted.values())
-    if whole and shortfall > _WORTH_RESTORING * sum(totals.own for totals in functions.values()):
+    listed = sum(totals.own for totals in functions.values())
+    shortfall = max((totals.inclusive for totals in functions.values()), default=0) - listed
+    if shortfall > _WORTH_RESTORING * listed:
         for key, time in unaccounted.items():
             times.add_call(key, frame(key), _LOST, time)
-        times.add_own(_LOST, draft.frames[_LOST], min(shortfall, whole))
+        times.add_entry(_LOST, shortfall - whole)
+        times.add_own(_LOST, draft.frames[_LOST], shortfall)
 
     (timed, seconds), (counted, counts) = times.unfold(tree), calls.unfold(tree)
     metrics = {"time": Metric("seconds", np.append(seconds, counts * 0))}
     metrics |= {"calls": Metric("count", np.append(seconds * 0, counts))} if len(counts) else {}
-    return draft.finish(tree.stacks(), np.append(timed, counted), metrics, estimated=True)
+    profile = draft.finish(tree.stacks(), np.append(timed, counted), metrics, estimated=True)
+    stated = {frame(key): totals.inclusive for key, totals in functions.items()}
+    return profile if sampled else replace(profile, stated={"time": stated})
 
 
 def write(profile: Profile, metric: str) -> Iterator[bytes]:

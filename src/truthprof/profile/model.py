@@ -1,7 +1,7 @@
 """The one model that every source makes and every view reads. Nothing in it is changed once made."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -73,7 +73,7 @@ class Samples:
         return Samples(**columns, weights=weights)
 
 
-_COLUMNS = [field.name for field in fields(Samples) if field.name != "weights"]
+_COLUMNS = [column.name for column in fields(Samples) if column.name != "weights"]
 
 
 class Provenance(NamedTuple):
@@ -115,6 +115,9 @@ class Profile:
     units: Mapping[str, Unit]
     provenance: Provenance
     known: Known
+    #: By metric and frame, a function's inclusive weight as the source states it. Estimated paths cannot give it
+    #: where calls form cycles. It holds only while every sample keeps its stack.
+    stated: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
 
     @property
     def default_metric(self) -> str:
@@ -134,4 +137,4 @@ class Profile:
         return sum_by(self.samples.thread, self.samples.duration * (self.samples.observations > 0), len(self.threads))
 
     def with_stack_ids(self, stack: Ids) -> "Profile":
-        return replace(self, samples=replace(self.samples, stack=stack))
+        return replace(self, samples=replace(self.samples, stack=stack), stated={})

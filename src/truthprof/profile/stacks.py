@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -42,12 +43,16 @@ class Stacks:
     def outermost(self, keys: Ids) -> Flags:
         """Whether no ancestor has the stack's key. Summing over these counts recursion once."""
         enter, leave = self._tour
-        shift = keys * (len(self) + 1)  # Gives each key a stretch of its own.
-        order = np.argsort(shift + enter)
-        reach = np.maximum.accumulate((shift + leave)[order])
+        width = len(self) + 1
+        starts = keys * width + enter  # Gives each key a stretch of its own.
+        starts.sort()
+        places = starts % width
+        reach = np.empty_like(enter)
+        reach[enter] = leave - enter
+        reach = np.maximum.accumulate(reach[places] + starts)
         flags = np.ones(len(self), bool)
-        flags[order[1:]] = (shift + enter)[order[1:]] >= reach[:-1]
-        return flags
+        flags[places[1:]] = starts[1:] >= reach[:-1]
+        return flags[enter]
 
     def nearest(self, marked: Flags) -> Ids:
         """For each stack, the longest marked one that it begins with (perhaps itself), or NO_STACK."""
@@ -82,8 +87,8 @@ class Stacks:
     def _tour(self) -> tuple[Ids, Ids]:
         """Each stack's place in a depth-first order, and the place just after its last descendant."""
         size = np.ones(len(self), np.int64)
-        for stacks, ancestors in self._hops():
-            np.add.at(size, ancestors, size[stacks])
+        for stacks, ancestors in self._levels[::-1] or self._hops():
+            np.add.at(size, ancestors, size[stacks].copy())
         # A stack comes after its parent, and after its elder siblings with all their descendants.
         siblings = np.argsort(self.parent, kind="stable")
         before = np.cumsum(size[siblings]) - size[siblings]
@@ -91,12 +96,22 @@ class Stacks:
         enter = np.empty_like(size)
         enter[siblings] = before - np.maximum.accumulate(before * eldest) + 1
         del siblings, before
-        for stacks, ancestors in self._hops():
+        for stacks, ancestors in self._levels or self._hops():
             enter[stacks] += enter[ancestors]
         enter -= 1
         return enter, enter + size
 
-    def _hops(self) -> Iterator[tuple[Ids, Ids]]:
+    @cached_property
+    def _levels(self) -> list[tuple[Ids | slice, Ids]]:
+        """The stacks of each depth and their parents, if they are stored by depth. That is quicker than `_hops`."""
+        if (self.parent[1:] < self.parent[:-1]).any():
+            return []
+        edges = [int(np.searchsorted(self.parent, 0))]
+        while edges[-1] < len(self):
+            edges.append(int(np.searchsorted(self.parent, edges[-1])))
+        return [(slice(start, end), self.parent[start:end]) for start, end in pairwise(edges)]
+
+    def _hops(self) -> Iterator[tuple[Ids | slice, Ids]]:
         """The stacks that have an ancestor 1, 2, 4, ... frames up, and those ancestors."""
         link = self.parent.copy()
         stacks = np.flatnonzero(link >= 0)

@@ -31,7 +31,7 @@ class Tally:
         idle = idle_rows(profile)
         self.idle_threads = idle_threads(profile, idle)
         self.metric = metric
-        self.profile = leave_out(profile, idle) if fold_idle else profile
+        self.profile = leave_out(profile, idle) if fold_idle and idle.any() else profile
         self.weights = self.profile.weights(metric)
         self.total = float(self.weights.sum())
         self.folded = profile.total(metric) - self.total
@@ -64,6 +64,8 @@ class Tally:
         estimates = self._estimates(
             lambda values: sum_by(keys, stacks.subtree_sums(self.by_stack(values)) * outermost, len(frames))
         )
+        for frame_id, inclusive in self.profile.stated.get(self.metric, {}).items():
+            estimates[frame_id, 0] = min(max(inclusive, own[frame_id]), self.total)
         return [
             Row(*frame.line_key, float(own[key]), estimate, frame.source)
             if grouping == "line"

@@ -42,7 +42,7 @@ class _Finder:
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
         self._frames, self._stacks, self._samples = (tally.profile.frames, tally.profile.stacks, tally.profile.samples)
-        origin = np.array([origin_of(frame.file, frame.source) for frame in self._frames])[self._stacks.frame]
+        origin = np.array([origin_of(frame.file, frame.source) for frame in self._frames], np.int8)[self._stacks.frame]
         self._line = first_of_each(frame.line_key for frame in self._frames)[self._stacks.frame]
         self._outermost = self._stacks.outermost(self._line)
         self._anchor = self._stacks.nearest((origin == Origin.OWN) & ~self._generated())
@@ -100,9 +100,11 @@ class _Finder:
 
     def _closeness(self, weights: Floats) -> Floats:
         """By line: the weight at and below it, discounted by distance, without crossing the user's own code."""
-        total = np.zeros_like(weights)
+        total, stacks = np.zeros(len(self._frames)), np.flatnonzero(weights)
+        weights = weights[stacks]
         for _ in range(_REACH):
-            weights = weights * ~self._is_own
-            total += weights
-            weights = _DISCOUNT * sum_by(self._stacks.parent + 1, weights, len(weights) + 1)[1:]
-        return sum_by(self._line, total * self._outermost, len(self._frames))
+            going_on = (stacks != NO_STACK) & ~self._is_own[stacks]
+            stacks, weights = stacks[going_on], weights[going_on]
+            total += sum_by(self._line[stacks], weights * self._outermost[stacks], len(total))
+            stacks, weights = self._stacks.parent[stacks], _DISCOUNT * weights
+        return total
