@@ -21,9 +21,14 @@ def python(version):
     return path
 
 
-def describe_machine():
+def machine():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    print(f"{model[1] if model else platform.machine()}, {os.cpu_count()} CPUs, Linux {platform.release()}\n")
+    kernel = platform.release().partition("-")[0]
+    return f"{model[1] if model else platform.machine()}, {os.cpu_count()} CPUs, Linux {kernel}"
+
+
+def describe_machine():
+    print(machine(), end="\n\n")
 
 
 def judge(what, value, most, unit=""):
