@@ -59,7 +59,7 @@ def tables(profilers):
         ],
     )
     usual = table(
-        ["Median case", "Error", "Of that, chance", "Run to run", "Slowdown, %", "Own CPU, s", "Memory, MB", "Disk, kB"],
+        ["Median case", "Error", "By chance", "Run to run", "Slowdown, %", "Own CPU, s", "Memory, MB", "Disk, kB"],
         [
             [
                 p["name"], *(typical(p, f) for f in ["error", "chance", "repeatability", "slowdown"]),

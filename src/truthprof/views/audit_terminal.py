@@ -56,6 +56,7 @@ def show_program_audits(console: Console, audits: Sequence[ProgramAudit]) -> Non
             console.print(
                 f"With all hot code slowed by {uniform.achieved:.0%}, its shares moved {_figure(uniform.moved)} points."
                 f" The true shares moved {uniform.truly_moved:.1f}."
+                + ("" if uniform.chance is None else f" Two like runs differ by {uniform.chance:.1f}.")
             )
 
 
@@ -85,7 +86,8 @@ def _figure(estimate: Estimate | None, digits: int = 1) -> str:
 def _cells(result: Result) -> list[str]:
     if not result.score:
         return [*["-"] * len(_COLUMNS), result.status]
-    return [*(_figure(result.score.figures.get(name)) for name in _COLUMNS.values()), ", ".join(result.score.biases)]
+    remark = "unclear" if result.status == "unclear" else ", ".join(result.score.biases)
+    return [*(_figure(result.score.figures.get(name)) for name in _COLUMNS.values()), remark]
 
 
 def _all(audit: Audit, name: str) -> list[Estimate]:

@@ -16,8 +16,9 @@ def verdict(audit: Audit) -> list[str]:
         sentences.append(f"{failure.rstrip('.')}.")
     if unmeasured := dict.fromkeys(result.not_applicable for result in audit.results if result.not_applicable):
         sentences.append(f"Not applicable, since it does not measure them: {', '.join(unmeasured)}.")
-    if skipped := [result.case.name for result in audit.results if result.status == "not run"]:
-        sentences.append(f"Not run: {', '.join(skipped)}.")
+    for status, words in [("unclear", "Looked wrong, but was not repeated enough to tell"), ("not run", "Not run")]:
+        if names := [result.case.name for result in audit.results if result.status == status]:
+            sentences.append(f"{words}: {', '.join(names)}.")
     if resolutions := [result.score.resolution for result in audit.results if result.score and not result.score.biases]:
         if (usual := statistics.median(resolutions)) < 100:
             sentences.append(f"Errors under about {usual:.0f} points would not have been told from chance.")
@@ -36,6 +37,6 @@ def program_verdict(audit: ProgramAudit) -> str:
         return f"It {audit.failure.rstrip('.')}."
     if audit.biases:
         return f"Do not trust it on this program: {', '.join(audit.biases)}."
-    if not (margins := [result.slope.high - result.slope.value for result in audit.targeted if result.slope]):
+    if not (margins := [result.margin for result in audit.targeted if result.slope]):
         return "Not applicable: it does not measure lines."
     return f"No bias found. A slope within about {0.05 + max(margins):.2f} of 1 would not have been told from chance."

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -41,7 +41,9 @@ class Result:
             return "not applicable"
         if self.score is None:
             return "not run" if not self.failures else "hung" if self.failures[-1].startswith("hung") else "crashed"
-        return "biased" if self.score.biases else "passed"
+        if self.score.biases:
+            return "biased"
+        return "unclear" if max(self.score.suspected.values(), default=0) >= 1 else "passed"
 
 
 class Audit(NamedTuple):
@@ -60,7 +62,7 @@ class Audit(NamedTuple):
 
     @property
     def trusted(self) -> bool:
-        return {result.status for result in self.results} - {"not applicable"} == {"passed"}
+        return {result.status for result in self.results} - {"not applicable", "not run"} == {"passed"}
 
     def topics(self, *statuses: str) -> list[str]:
         """The kinds of program all of whose cases, where they apply, came out in one of these ways."""
@@ -101,21 +103,22 @@ def _add(result: Result, profiler: Profiler, played: Round) -> None:
 
 
 def _next_step(results: list[Result], effort: Effort) -> tuple[Result, float] | None:
-    """First each case once; then likely faults; then the planned repeats; then the fainter signs, at greater length."""
+    """In case time runs out, the runs that could add a bias to the verdict come first."""
+    proven = {bias for result in results if result.score for bias in result.score.biases}
     open_cases = [r for r in results if not r.not_applicable and len(r.failures) < _FAILURES_OF_A_CASE]
-    if untried := [r for r in open_cases if not r.rounds and not r.failures]:
-        return untried[0], effort.seconds
+    open_cases = [r for r in open_cases if len(r.rounds) < effort.runs + _MOST_FOLLOW_UPS]
 
-    def suspicion(result: Result) -> float:
-        return result.score.suspicion if result.score and len(result.rounds) < effort.runs + _MOST_FOLLOW_UPS else 0
+    def suspicion(result: Result, apart_from: Collection[Bias] = ()) -> float:
+        suspected = result.score.suspected if result.score else {}
+        return max((level for bias, level in suspected.items() if bias not in apart_from), default=0)
 
-    suspect = min(
-        (r for r in open_cases if suspicion(r) > _URGENT), key=lambda r: (len(r.rounds), -suspicion(r)), default=None
-    )
-    behind = min((r for r in open_cases if len(r.rounds) < effort.runs), key=lambda r: len(r.rounds), default=None)
-    if suspect and (effort.budget < math.inf or not behind):
-        return suspect, effort.seconds * (_LONGER if len(suspect.rounds) >= effort.runs else 1)
-    if behind:
-        return behind, effort.seconds
-    faint = max(open_cases, key=suspicion, default=None)
-    return (faint, effort.seconds * _LONGER) if faint and suspicion(faint) > _WORTH_A_LOOK else None
+    open_cases.sort(key=lambda result: (len(result.rounds), -suspicion(result)))
+    urgent = [result for result in open_cases if suspicion(result, proven) > _URGENT]
+    queue = [
+        *(result for result in urgent if len(result.rounds) == 1),
+        *(result for result in open_cases if not result.rounds and not result.failures),
+        *urgent,
+        *(result for result in open_cases if len(result.rounds) < effort.runs),
+        *(result for result in open_cases if suspicion(result) > _WORTH_A_LOOK),
+    ]
+    return (queue[0], effort.seconds * (_LONGER if len(queue[0].rounds) >= effort.runs else 1)) if queue else None

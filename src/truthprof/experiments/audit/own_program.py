@@ -8,6 +8,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,12 @@ from truthprof.experiments.injection import Account, Injection
 from truthprof.experiments.trial import run_trial
 from truthprof.profile.arrays import Floats, sum_by
 from truthprof.profile.model import Profile
-from truthprof.profile.statistics import Estimate, mean_of_runs, slope_of_runs
+from truthprof.profile.statistics import Estimate, mean_of_runs, slope_of_runs, student
 
 SIZES = (0.5, 1.0, 1.5)
 #: A slope may be this far from 1, and shares may move this many points, beyond chance.
 _SLOPE_TOLERANCE, _MOVE_TOLERANCE = 0.05, 5
-_WORTH_NAMING = 0.1
+_SURE, _WORTH_NAMING = 0.998, 0.1
 _PATIENCE, _SLOWEST = 30, 60
 
 
@@ -47,8 +48,18 @@ class Targeted(NamedTuple):
     elsewhere: Sequence[tuple[str, float]] = ()
 
     @property
+    def margin(self) -> float:
+        """How far chance could have moved the slope. This is much surer than its 95% interval."""
+        freedom = len(self.steps) - 2
+        return (
+            (self.slope.high - self.slope.value) * student(_SURE, freedom) / student(0.975, freedom)
+            if self.slope
+            else 0
+        )
+
+    @property
     def bias(self) -> Bias | None:
-        if not self.slope or not (self.slope.high < 1 - _SLOPE_TOLERANCE or self.slope.low > 1 + _SLOPE_TOLERANCE):
+        if not self.slope or abs(self.slope.value - 1) <= _SLOPE_TOLERANCE + self.margin:
             return None
         return Bias.MISPLACED if self.elsewhere or self.slope.value > 1 else Bias.LOST_TIME
 
@@ -58,10 +69,13 @@ class Uniform(NamedTuple):
     #: Points by which the shares moved, in the profiler's report and by the probe's own clock.
     moved: Estimate
     truly_moved: float
+    #: Points between the reports of two runs that were slowed alike. None without repeats.
+    chance: float | None
 
     @property
     def bias(self) -> Bias | None:
-        return Bias.MISPLACED if self.moved.low - self.truly_moved > _MOVE_TOLERANCE else None
+        beyond_chance = self.chance is not None and self.moved.low - self.truly_moved - self.chance > _MOVE_TOLERANCE
+        return Bias.MISPLACED if beyond_chance else None
 
 
 class ProgramAudit(NamedTuple):
@@ -181,7 +195,9 @@ class Program:
         pairs = [(measure(0), measure(1)) for _ in range(runs)]
         moved = [100 * distance(before[0], after[0]) for before, after in pairs]
         truly = [100 * distance(before[1], after[1]) for before, after in pairs]
-        return Uniform(float(np.mean([after[2] for _, after in pairs])), mean_of_runs(moved, 0), float(np.mean(truly)))
+        alike = [100 * distance(a[side][0], b[side][0]) for a, b in itertools.combinations(pairs, 2) for side in (0, 1)]
+        achieved = fmean(after[2] for _, after in pairs)
+        return Uniform(achieved, mean_of_runs(moved, 0), fmean(truly), fmean(alike) if alike else None)
 
 
 def _outside(profiles: list[tuple[Profile, float]], target: Target) -> dict[str, float]:

@@ -28,8 +28,8 @@ class Score(NamedTuple):
     biases: list[Bias]
     #: The smallest error, in points, that these runs would have proven.
     resolution: float
-    #: How near an unproven fault is to being proven: 0 at the tolerance, and 1 at proof.
-    suspicion: float
+    #: How near each other bias is to being proven: 0 at the tolerance, and 1 where it lacks only a repeat.
+    suspected: dict[Bias, float]
 
 
 def unmet_need(case: Case, played: Round) -> Need | None:
@@ -77,7 +77,7 @@ def score(case: Case, rounds: Sequence[Round]) -> Score:
         if on_lines.size > error.size + TOLERANCE:
             tests.append((on_lines, TOLERANCE, Bias.WRONG_LINES))
     proven = [bias for found, allowed, bias in tests if found.proven > allowed and len(rounds) > 1]
-    suspicions = [_suspicion(found, allowed) for found, allowed, bias in tests if bias not in proven]
+    suspicions = sorted((_suspicion(found, allowed), bias) for found, allowed, bias in tests if bias not in proven)
 
     points: dict[str, Sequence[float]] = {
         "error": [run.error for run in runs],
@@ -94,7 +94,12 @@ def score(case: Case, rounds: Sequence[Round]) -> Score:
     figures = {
         name: mean_of_runs(some, None if name in ("lost", "slowdown") else 0) for name, some in values.items() if some
     }
-    return Score(figures, list(dict.fromkeys(proven)), 100 * (TOLERANCE + error.margin), max(suspicions, default=0))
+    return Score(
+        figures,
+        list(dict.fromkeys(proven)),
+        100 * (TOLERANCE + error.margin),
+        {bias: level for level, bias in suspicions},
+    )
 
 
 def _line_comparison(played: Round) -> Comparison:
