@@ -71,7 +71,7 @@ def test_a_broken_profiler_is_caught(lab, fault, case, seconds, bias):
     [
         ("cProfile", "call_bias", "call overhead"),
         ("cProfile", "dispatch", "caller averaging"),
-        ("scalene", "safepoint", "safepoint"),
+        ("scalene-cpu", "safepoint", "safepoint"),
         ("austin", "code_churn", "stale names"),
         ("line_profiler", "library", None),
         ("pyinstrument", "plain", None),

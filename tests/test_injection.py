@@ -152,7 +152,7 @@ def audit(lab, *options, rounds=1200):
 
 def test_truthprofs_slopes(lab):
     (profiler,) = audit(lab, "--profiler", "truthprof", "--quick")
-    assert profiler["trusted"]
+    assert (profiler["biases"], profiler["failure"]) == ([], None)
     assert sorted(result["kind"] for result in profiler["targeted"]) == ["function", "function", "line"]
     for result in profiler["targeted"]:
         low, high = result["interval"]
@@ -162,7 +162,7 @@ def test_truthprofs_slopes(lab):
 
 
 def test_a_safepoint_sampler_puts_the_added_time_elsewhere(lab):
-    (profiler,) = audit(lab, "--profiler", "scalene", "--at", "scans", rounds=2500)
+    (profiler,) = audit(lab, "--profiler", "scalene-cpu", "--at", "scans", rounds=2500)
     assert profiler["targeted"][0]["slope"] < 0.6
     assert not profiler["trusted"]
 

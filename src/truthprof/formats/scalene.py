@@ -14,6 +14,8 @@ NAME = "Scalene"
 
 _STACK_FRAME = re.compile(r"(?P<file>.*) (?P<function>[^ ]+):(?P<line>\d{1,9});?")
 _ESCAPED = re.compile(r"\\u00(26|3c|3e)")
+#: Ways to reach a line: the callers' frames, the function's name, and how often that was seen.
+_Ways = list[tuple[list[int], str, float]]
 
 
 class _Entry(msgspec.Struct):
@@ -56,24 +58,30 @@ def read(source: Source) -> Profile:
             Frame(_unescape(function), path, _unescape(texts.get((path, line), "").rstrip()), line=line)
         ]
 
-    ending_at: dict[tuple[str, int], list[tuple[list[int], float]]] = defaultdict(list)
+    ending_at: dict[tuple[str, int], _Ways] = defaultdict(list)
     for names, seen in file.stacks:
         parts = [(f["function"], f["file"], int(f["line"])) for f in map(_STACK_FRAME.fullmatch, names) if f]
         if parts and seen.count > 0:
-            ending_at[parts[-1][1:]].append(([frame(*part) for part in parts], seen.count))
+            ending_at[parts[-1][1:]].append(([frame(*part) for part in parts[:-1]], parts[-1][0], seen.count))
 
     rows = []
     for path, module in file.files.items():
         functions = {entry.lineno: entry.line for entry in module.functions}
+        in_function: dict[int, _Ways] = defaultdict(list)
+        for entry in module.lines:
+            in_function[entry.start_function_line] += ending_at.get((path, entry.lineno), [])
         for entry in module.lines:
             cpu = (entry.n_cpu_percent_python + entry.n_cpu_percent_c) / 100 * draft.elapsed
             amounts = [cpu + entry.n_sys_percent / 100 * draft.elapsed, cpu, entry.n_malloc_mb * 2**20]
             if any(amounts):
                 function = functions.get(entry.start_function_line, f"[line {entry.lineno}]")
-                ways = ending_at.pop((path, entry.lineno), None) or [([frame(function, path, entry.lineno)], 1)]
-                whole = sum(count for _, count in ways)
-                for frames, count in ways:
-                    paths.add(frames)
+                # Scalene spreads a loop's time over all its lines, also over those at which it saw no stack.
+                ways = (
+                    ending_at.get((path, entry.lineno)) or in_function[entry.start_function_line] or [([], function, 1)]
+                )
+                whole = sum(count for _, _, count in ways)
+                for callers, name, count in ways:
+                    paths.add([*callers, frame(name, path, entry.lineno)])
                     rows.append([amount * count / whole for amount in amounts])
     wall, on_cpu, memory = np.array(rows).reshape(-1, 3).T
     metrics = {"wall": Metric("seconds", wall), "cpu": Metric("seconds", on_cpu)}

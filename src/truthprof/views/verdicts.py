@@ -39,4 +39,6 @@ def program_verdict(audit: ProgramAudit) -> str:
         return f"Do not trust it on this program: {', '.join(audit.biases)}."
     if not (margins := [result.margin for result in audit.targeted if result.slope]):
         return "Not applicable: it does not measure lines."
-    return f"No bias found. A slope within about {0.05 + max(margins):.2f} of 1 would not have been told from chance."
+    if not audit.trusted:
+        return "The runs were too few or too short to tell anything from chance."
+    return f"No bias found. A slope within about {0.05 + min(margins):.2f} of 1 would not have been told from chance."

@@ -64,12 +64,13 @@ class Audit(NamedTuple):
     def trusted(self) -> bool:
         return {result.status for result in self.results} - {"not applicable", "not run"} == {"passed"}
 
-    def topics(self, *statuses: str) -> list[str]:
-        """The kinds of program all of whose cases, where they apply, came out in one of these ways."""
+    def topics(self, status: str) -> list[str]:
+        """The kinds of program all of whose cases, where they apply, clearly came out this way."""
         outcomes: dict[str, set[str]] = {}
         for result in self.results:
-            outcomes.setdefault(result.case.topic, set()).add(result.status)
-        return [topic for topic, seen in outcomes.items() if (seen - {"not applicable"} or seen) <= set(statuses)]
+            doubtful = result.score and max(result.score.suspected.values(), default=0) > _WORTH_A_LOOK
+            outcomes.setdefault(result.case.topic, set()).add("unclear" if doubtful else result.status)
+        return [topic for topic, seen in outcomes.items() if (seen - {"not applicable"} or seen) == {status}]
 
 
 def audit(profiler: Profiler, cases: Sequence[Case], effort: Effort, announce: Callable[[str, float], None]) -> Audit:

@@ -91,7 +91,7 @@ class ProgramAudit(NamedTuple):
 
     @property
     def trusted(self) -> bool:
-        return not self.failure and not self.biases and any(result.slope for result in self.targeted)
+        return not self.failure and not self.biases and any(r.slope and r.margin < 1 for r in self.targeted)
 
 
 class Program:

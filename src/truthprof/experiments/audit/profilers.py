@@ -67,7 +67,7 @@ class Profiler(NamedTuple):
             except TruthprofError as error:
                 problem = str(error).replace(str(file), "its output")
         if not profiles:
-            raise Failure(problem)
+            raise Failure(f"left nothing usable: {problem}")
         return (
             [with_unit(p, self.seconds_per_count, "seconds") for p in profiles] if self.seconds_per_count else profiles
         )
@@ -81,7 +81,7 @@ def crash(trial: Trial, what: str) -> Failure:
 _CPYTHON = "{python} -m profiling.sampling run %s--all-threads --subprocesses --collapsed -o {out} {script}"
 _ONE_THREAD = frozenset({Need.THREADS, Need.PROCESSES})
 _LINE_TIMINGS = shlex.quote(str(Path(probe.__file__).parent / "adapters/line_timings.py"))
-# Each runs at its default rate and in its default mode. Switches only widen it to all threads and processes.
+# Each runs at its default rate. Unless its name says so, switches only widen it to all threads and processes.
 KNOWN = [
     Profiler("truthprof", f"{shlex.quote(sys.executable)} -P -m truthprof run -o {{out}} -- {{python}} {{script}}"),
     Profiler(
@@ -90,7 +90,8 @@ KNOWN = [
     Profiler("austin", "{tool} --children -o {out} {python} {script}", program="austin"),
     Profiler("cpython", _CPYTHON % "", module="profiling.sampling", seconds_per_count=0.001),
     Profiler("cpython-blocking", _CPYTHON % "--blocking ", module="profiling.sampling", seconds_per_count=0.001),
-    Profiler("scalene", "{python} -m scalene run -o {out}.json {script}", module="scalene"),
+    Profiler("scalene-cpu", "{python} -m scalene run --cpu-only -o {out}.json --- {script}", module="scalene"),
+    Profiler("scalene", "{python} -m scalene run -o {out}.json --- {script}", module="scalene"),
     Profiler(
         "pyinstrument",
         "{python} -m pyinstrument -r json -o {out} {script}",

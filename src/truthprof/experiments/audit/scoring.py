@@ -112,7 +112,7 @@ def _line_comparison(played: Round) -> Comparison:
 
 def _name_error(case: Case, regions: list[str], runs: Sequence[Comparison], estimated_paths: bool) -> Bias:
     if not any(run.reported.any() for run in runs):
-        return Bias.LOST_TIME
+        return Bias.SAFEPOINT if Need.LINES in case.needs else Bias.LOST_TIME  # Those lines have no safepoint.
     gap = evidence.mean_gap(runs)[: len(regions)]
     sleeping = np.isin(regions, case.sleeping)
     truth = shares(runs[0].true[: len(regions)])

@@ -1,6 +1,7 @@
 """Three worker processes run at once, more than a small machine has CPUs for."""
 
 import multiprocessing
+import time
 
 from _clock import Spent, publish, time_regions
 
@@ -20,6 +21,7 @@ def loops() -> None:
 
 
 def worker(results: "multiprocessing.SimpleQueue[Spent]") -> None:
+    time.sleep(0.5)  # Some profilers take a while to find a new process.
     results.put(time_regions(calls, loops))
 
 
