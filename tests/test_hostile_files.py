@@ -35,6 +35,7 @@ REFUSED = {
     "ambiguous number": (b"a;b 1,234\n", "line 1 ends in '1,234'"),
     "negative": (b"a;b 1\na -3\n", "line 2 has a negative weight"),
     "infinite": (b"a;b 1\na 1e999\n", "absurd"),
+    "centuries": (speedscope(type="sampled", samples=[[0]], weights=[1e12]), "absurdly large"),
     "not a number": (b"a;b 1\na nan\n", "absurd"),
     "difference": (b"a;b 1 2\na;c 3 4\n", "two numbers"),
     "nothing": (b"a;b 0\n", "no samples"),

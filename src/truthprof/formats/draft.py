@@ -3,12 +3,14 @@
 import math
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from truthprof.formats.source import Source, Unreadable
+from truthprof.formats.units import FINE_UNITS
 from truthprof.profile.arrays import Floats, Ids
 from truthprof.profile.model import Frame, Known, Profile, Provenance, Samples, Thread, Unit
 from truthprof.profile.stacks import NO_STACK, Stacks
@@ -18,7 +20,7 @@ MAX_STACKS = 50_000_000
 MAX_METRICS = 64
 ANY_THREAD = Thread(0, 0, "[all threads]")
 _NO_FRAMES = Frame("[no stack]")
-_LARGEST_WEIGHT = 1e30
+_LARGEST = 2**62
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -107,13 +109,21 @@ class Draft:
 
         def column(values: ArrayLike) -> Floats:
             numbers = np.broadcast_to(np.asarray(values, np.float64), ids.shape)
-            if not ((numbers >= 0) & (numbers < _LARGEST_WEIGHT)).all():
+            if not ((numbers >= 0) & (numbers < _LARGEST)).all():
                 raise Unreadable("it has a negative or absurd amount, as a difference of two profiles would")
             return numbers
 
         weights = {name: column(metric.values) for name, metric in metrics.items()}
         if not any(values.any() for values in weights.values()):
             raise Unreadable("it holds no samples")
+        # These bounds let every format that truthprof writes hold the numbers.
+        if any(weights[name].sum() * FINE_UNITS[metric.unit][0] > _LARGEST for name, metric in metrics.items()):
+            raise Unreadable("its total is absurdly large")
+        numbers = chain(
+            (n for f in self.frames for n in (f.first_line, f.line)), (n for t in self.threads for n in t[:2])
+        )
+        if any(abs(number) > _LARGEST for number in numbers):
+            raise Unreadable("a line number or thread id is absurdly large")
         if (ids == NO_STACK).any():
             ids = np.where(ids == NO_STACK, len(stacks), ids)
             stacks = stacks.with_roots([self.frames[_NO_FRAMES]])

@@ -18,7 +18,7 @@ _SAMPLE = re.compile(
 _FRAME = re.compile(r"[0-9a-f]+ ++(?P<symbol>.*?)(?:\+0x[0-9a-f]+)?(?: \((?P<binary>[^()]*(?:\(deleted\))?)\))?")
 #: What `python -X perf` names the trampoline of a Python function.
 _PYTHON = re.compile(r"py::(?P<function>[^:]*):(?P<file>.*)")
-_SOURCE_LINE = re.compile(r".+:(?P<line>\d{1,9})(?: \(inlined\))?|.+\[[0-9a-f]+\]")
+_SOURCE_LINE = re.compile(r".*:(?P<line>\d{1,9})(?: \(inlined\))?|.+\[[0-9a-f]+\]")
 _MODIFIERS = re.compile(r":[ukhpPGHSDIWeb]+$")
 _CLOCKS = ("cpu-clock", "task-clock")
 _LONGEST_LINE = 1 << 16
@@ -59,7 +59,7 @@ class _Reader:
             self._chain.append(frame)
             self._frame_of[line] = frame
         elif (place := _SOURCE_LINE.fullmatch(line)) and (frames := self._chain or self._leaf):
-            if place["line"] and not frames[-1].file.endswith(".py"):
+            if int(place["line"] or 0) and not frames[-1].file.endswith(".py"):
                 frames[-1] = frames[-1]._replace(file=line.rpartition(":")[0], line=int(place["line"]))
         else:
             return False
