@@ -27,6 +27,7 @@ class _Entry(msgspec.Struct):
     n_sys_percent: float = 0
     n_malloc_mb: float = 0
     start_function_line: int = 0
+    start_outermost_loop: int = 0
 
 
 class _Module(msgspec.Struct):
@@ -67,17 +68,21 @@ def read(source: Source) -> Profile:
     rows = []
     for path, module in file.files.items():
         functions = {entry.lineno: entry.line for entry in module.functions}
+        in_loop: dict[int, _Ways] = defaultdict(list)
         in_function: dict[int, _Ways] = defaultdict(list)
         for entry in module.lines:
+            in_loop[entry.start_outermost_loop or entry.lineno] += ending_at.get((path, entry.lineno), [])
             in_function[entry.start_function_line] += ending_at.get((path, entry.lineno), [])
         for entry in module.lines:
             cpu = (entry.n_cpu_percent_python + entry.n_cpu_percent_c) / 100 * draft.elapsed
             amounts = [cpu + entry.n_sys_percent / 100 * draft.elapsed, cpu, entry.n_malloc_mb * 2**20]
             if any(amounts):
                 function = functions.get(entry.start_function_line, f"[line {entry.lineno}]")
-                # Scalene spreads a loop's time over all its lines, also over those at which it saw no stack.
+                # Scalene spreads a loop's time over all its lines, wherever it saw the stacks end.
                 ways = (
-                    ending_at.get((path, entry.lineno)) or in_function[entry.start_function_line] or [([], function, 1)]
+                    in_loop[entry.start_outermost_loop or entry.lineno]
+                    or in_function[entry.start_function_line]
+                    or [([], function, 1)]
                 )
                 whole = sum(count for _, _, count in ways)
                 for callers, name, count in ways:

@@ -72,10 +72,14 @@ def read_regions(profile: Profile, case: Case, regions: Sequence[str]) -> Readin
     frame = profile.stacks.frame[at[inside]]
     astray = np.array([is_astray(frame) for frame in profile.frames], bool)[frame]
     on_lines = np.array([f.line not in (0, lines.get(ours(f), [0])[0]) for f in profile.frames], bool)[frame]
+    cells = (region * (LANES + 1) + lane)[inside]
+    weights = sum_by(cells, own[inside], len(regions) * (LANES + 1)).reshape(len(regions), -1)
+    # Where the profiler states a function's total, it is judged by that, not by the paths that we rebuilt.
+    for frame_id, total in profile.stated.get(time_metric(profile), {}).items():
+        if (row := number.get(ours(profile.frames[frame_id]))) is not None and weights[row].any():
+            weights[row] *= total / weights[row].sum()
     return Reading(
-        sum_by((region * (LANES + 1) + lane)[inside], own[inside], len(regions) * (LANES + 1)).reshape(
-            len(regions), -1
-        ),
+        weights,
         sum_by(region[inside], own[inside] * astray, len(regions)),
         sum_by(region[inside], own[inside] * on_lines, len(regions)),
         _impossible(profile, case, own, region, number, ours),

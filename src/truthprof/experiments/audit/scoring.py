@@ -55,15 +55,21 @@ def score(case: Case, rounds: Sequence[Round]) -> Score:
     impossible = (
         [float(wrong / (whole or 1)) for wrong, whole in (r.reading.impossible for r in rounds)] if checked else []
     )
-    timed = by_function if rounds[0].in_seconds else []
+    # A table of functions need not add up the seconds of threads that ran side by side.
+    concurrent = {Need.THREADS, Need.PROCESSES} & set(case.needs) and rounds[0].estimated_paths
+    timed = by_function if rounds[0].in_seconds and not concurrent else []
+    slowdowns = [played.truth.per_call.sum() / played.bare.per_call.sum() - 1 for played in rounds]
 
     error = evidence.error_evidence(runs)
     on_lines = evidence.error_evidence(by_line) if by_line else NO_EVIDENCE
     loss = evidence.loss_evidence(timed) if timed else NO_EVIDENCE
+    # A profiler may leave out the time that it added itself.
+    loss = loss._replace(size=loss.size - max(1 - 1 / (1 + float(np.mean(slowdowns))), 0))
+    torn = not rounds[0].estimated_paths and (any(impossible) or loss.size > TOLERANCE)
     moved = evidence.distortion_evidence(moves)
     towards_calls = moves.mean(axis=0)[np.isin(regions, case.calling)].sum() > moved.size / 2
     tests = [
-        (error, TOLERANCE, _name_error(case, regions, runs, rounds[0].estimated_paths)),
+        (error, TOLERANCE, _name_error(case, regions, runs, torn)),
         (moved, _DISTORTION, Bias.CALL_OVERHEAD if towards_calls else Bias.DISTORTION),
         # Chance cannot make a stack that never existed. It need only be seen twice.
         (
@@ -87,7 +93,7 @@ def score(case: Case, rounds: Sequence[Round]) -> Score:
         "impossible": impossible,
         "lost": [run.loss[0] for run in timed],
         "repeatability": _spread([run.reported for run in runs]),
-        "slowdown": [played.truth.per_call.sum() / played.bare.per_call.sum() - 1 for played in rounds],
+        "slowdown": slowdowns,
     }
     values = {name: [100 * value for value in some] for name, some in points.items()}
     values |= {name: [getattr(played, name) for played in rounds] for name in ("cpu", "memory", "disk")}
@@ -110,7 +116,8 @@ def _line_comparison(played: Round) -> Comparison:
     return Comparison(np.vstack([np.maximum(weights - moved, 0), moved.sum(axis=0)]), np.vstack([true, true[0] * 0]))
 
 
-def _name_error(case: Case, regions: list[str], runs: Sequence[Comparison], estimated_paths: bool) -> Bias:
+def _name_error(case: Case, regions: list[str], runs: Sequence[Comparison], torn: bool) -> Bias:
+    """`torn` tells whether stacks were seen to be impossible or missing."""
     if not any(run.reported.any() for run in runs):
         return Bias.SAFEPOINT if Need.LINES in case.needs else Bias.LOST_TIME  # Those lines have no safepoint.
     gap = evidence.mean_gap(runs)[: len(regions)]
@@ -119,8 +126,8 @@ def _name_error(case: Case, regions: list[str], runs: Sequence[Comparison], esti
     if sleeping.any() and -gap[sleeping].sum() > (1 - _HARDLY_ANY) * truth[sleeping].sum():
         return Bias.BLIND_TO_WAITING
     as_foreseen = not case.victims or gap[np.isin(regions, case.victims)].sum() < gap[gap < 0].sum() / 2
-    if case.regions or (case.lie is Bias.TORN_STACKS and estimated_paths):
-        return Bias.MISPLACED  # The case's lie shows only in impossible stacks, or there are no stacks to tear.
+    if case.regions or (case.lie is Bias.TORN_STACKS and not torn):
+        return Bias.MISPLACED  # The case's own lie would have left other traces.
     return case.lie if as_foreseen else Bias.MISPLACED
 
 

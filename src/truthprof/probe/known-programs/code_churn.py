@@ -10,8 +10,11 @@ def template(n: int) -> None:
         pass
 
 
+CODE = getattr(template, "__wrapped__", template).__code__  # A profiler may have decorated it.
+
+
 def renamed(name: str) -> FunctionType:
-    return FunctionType(template.__code__.replace(co_name=name, co_qualname=name), globals())
+    return FunctionType(CODE.replace(co_name=name, co_qualname=name), globals())
 
 
 def left() -> None:

@@ -1,6 +1,7 @@
 """Three neighbouring lines, with no call or backward jump between them. Each reads the clock by an operator."""
 
 import random
+from pathlib import Path
 from typing import Any
 
 from _clock import LANES, SECONDS, nothing_spent, now, publish
@@ -21,7 +22,8 @@ def scan() -> list[float]:
     return [small - start, medium - small, large - medium]
 
 
-spent = nothing_spent(f"scan:{scan.__code__.co_firstlineno + offset}" for offset in (2, 4, 7))
+first = Path(__file__).read_text().splitlines().index("def scan() -> list[float]:") + 1
+spent = nothing_spent(f"scan:{first + offset}" for offset in (2, 4, 7))
 end = now() + SECONDS
 while now() < end:
     lane = random.randrange(len(LANES))

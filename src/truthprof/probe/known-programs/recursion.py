@@ -1,5 +1,7 @@
 """A deep stack that grows and shrinks, beside a flat one. Samples of the deep one tear, or get dropped."""
 
+import sys
+
 from _clock import race
 
 
@@ -17,4 +19,5 @@ def flat() -> None:
         pass
 
 
+sys.setrecursionlimit(5000)  # Leaves room for a profiler that wraps each function.
 race(deep, flat)
