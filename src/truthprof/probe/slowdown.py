@@ -23,7 +23,7 @@ from .rewriting import Bracket, Site, rewrite
 #: What is kept for each site, as doubles; times are nanoseconds. `cost` is that of one visit's bookkeeping.
 COLUMNS = ("visits", "base", "spun", "cost")
 #: Smaller debts are saved up, since the spin has a cost of its own.
-_SHORTEST_SPIN = 10_000
+_SHORTEST_SPIN = 50_000
 _TRIALS, _VISITS_IN_A_TRIAL = 9, 100
 
 _COUNT = "{G}.totals[{visits}] += 1"
