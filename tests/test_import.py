@@ -202,5 +202,10 @@ def test_folded_stacks_as_people_save_them(lab, text):
     assert Recording(lab.out).seconds() == {"main": 3, "one": 1, "two": 2}
 
 
+def test_names_read_from_torn_memory(lab):
+    lab.out.write_bytes(b"P1;T0:1;app.py:main:3;app.py:work:9 5\nP1;T0:1;app.py:main:3;\x00\x01\xff:\x00:0 1\n")
+    assert Recording(lab.out).seconds()["main"] == 6
+
+
 def test_a_pipe_can_be_read(lab):
     assert lab.truthprof("export", "/dev/stdin", input="a;b 1\na;b 2\n").stdout == "a;b 3\n"

@@ -1,6 +1,7 @@
 """Runs one shell command to its end, and says what it cost."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
@@ -16,6 +17,14 @@ _LOOK_EVERY = 0.05
 _LAST_WORDS = 2000
 
 
+class Conditions(NamedTuple):
+    #: On top of our own.
+    environment: Mapping[str, str] = {}
+    #: Seconds after which it counts as hung.
+    patience: float = math.inf
+    one_cpu: bool = False
+
+
 class Trial(NamedTuple):
     #: None if it hung.
     status: int | None
@@ -27,10 +36,12 @@ class Trial(NamedTuple):
     last_words: str
 
 
-def run_trial(command: str, environment: Mapping[str, str], patience: float) -> Trial:
+def run_trial(command: str, conditions: Conditions) -> Trial:
     """It gets no input. Whatever it leaves running in its process group is killed."""
+    environment, patience, one_cpu = conditions
     with tempfile.TemporaryFile() as output:
-        began = time.monotonic()
+        began, cpus = time.monotonic(), os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(cpus)} if one_cpu else cpus)  # The command inherits it.
         process = subprocess.Popen(
             command,
             shell=True,
@@ -44,6 +55,7 @@ def run_trial(command: str, environment: Mapping[str, str], patience: float) -> 
         watcher = threading.Thread(target=os.waitid, args=(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT))
         ended = False
         try:
+            os.sched_setaffinity(0, cpus)
             watcher.start()
             while not ended and time.monotonic() - began < patience:
                 peaks.update(_peaks(process.pid))

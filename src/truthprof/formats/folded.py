@@ -35,9 +35,12 @@ _OWNER = re.compile(
 
 def recognises(source: Source) -> bool:
     lines = source.first_lines
-    if source.json_keys or any("\0" in line for line in lines):
+    if source.json_keys:
         return False
-    return any(_ROW.search(line[-40:]) for line in lines) or (len(lines) == 1 and ";" in lines[0])
+    rows = sum(bool(_ROW.search(line[-40:])) for line in lines)
+    if any("\0" in line for line in lines):  # Binary data, unless a sampler has read a name from torn memory.
+        return rows > len(lines) / 2
+    return rows > 0 or (len(lines) == 1 and ";" in lines[0])
 
 
 def read(source: Source) -> Profile:

@@ -30,7 +30,7 @@ _TAGS = bytes([10, 18, 26, 34, 42, 50, 56, 64, 72, 80, 90, 96, 104, 106, 112, 12
 
 
 def recognises(source: Source) -> bool:
-    return source.data[:1] in _TAGS and bool(source.data[:4096].translate(None, _TEXT))
+    return source.data[:1] in _TAGS and bool(source.data[:32].translate(None, _TEXT))
 
 
 def read(source: Source) -> Profile:

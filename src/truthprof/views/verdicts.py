@@ -29,7 +29,9 @@ def verdict(audit: Audit) -> list[str]:
 
 def failure_of(results: Sequence[Result]) -> str:
     failed = [result for result in results if result.failures]
-    return f"On {', '.join(result.case.name for result in failed)}, it {failed[0].failures[-1]}" if failed else ""
+    failures = sum(len(result.failures) for result in failed)
+    runs = failures + sum(len(result.rounds) for result in results)
+    return f"In {failures} of {runs} runs, as on {failed[0].case.name}, it {failed[0].failures[-1]}" if failed else ""
 
 
 def program_verdict(audit: ProgramAudit) -> str:

@@ -54,6 +54,8 @@ class Case(NamedTuple):
     #: By function: the only functions of this program that can call it, and the only region that it can be under.
     callers: Mapping[str, tuple[str, ...]] = {}
     regions: Mapping[str, str] = {}
+    #: Whether the profiler must share one CPU with the program. Otherwise it is luck whether it does.
+    one_cpu: bool = False
 
     @property
     def script(self) -> Path:
@@ -77,7 +79,7 @@ CASES = [
     Case("native", "native code", Bias.SAFEPOINT, ("multiplies",)),
     Case("lockstep", "periodic work", Bias.ALIASING),
     Case("waiting", "waiting", Bias.LATENESS, ("computes",), (Need.WAITING,), sleeping=("sleeps", "polls")),
-    Case("after_wake", "waiting", Bias.LATENESS, ("early",), (Need.WAITING,), sleeping=("naps",)),
+    Case("after_wake", "waiting", Bias.LATENESS, ("early",), (Need.WAITING,), sleeping=("naps",), one_cpu=True),
     Case("call_bias", "calls", Bias.TORN_STACKS, ("called",), _CALLERS, ("called",), callers={"step": ("called",)}),
     Case(
         "short_calls",

@@ -13,8 +13,9 @@ from truthprof.experiments.audit.scoring import Score, score, unmet_need
 
 _MOST_FOLLOW_UPS, _LONGER = 3, 3
 _URGENT, _WORTH_A_LOOK = 0.6, 0.25
-#: A profiler is given up after this many failures in a row, and a case after this many of its own.
-_FAILURES_IN_A_ROW, _FAILURES_OF_A_CASE = 3, 2
+#: A profiler is given up after this many failures in a row, and a case after this many of its own. Some profilers
+#: often fail as they start, which costs little. A hang costs much, and counts as several.
+_FAILURES_IN_A_ROW, _FAILURES_OF_A_CASE, _A_HANG = 12, 8, 4
 
 
 class Effort(NamedTuple):
@@ -91,8 +92,12 @@ def audit(profiler: Profiler, cases: Sequence[Case], effort: Effort, announce: C
             failures_in_a_row, overhead = 0, time.monotonic() - started - 1.35 * seconds
         except Failure as failure:
             result.failures.append(str(failure))
-            failures_in_a_row += 1
+            failures_in_a_row += _gravity([str(failure)])
     return Audit(profiler, results, time.monotonic() - began)
+
+
+def _gravity(failures: list[str]) -> int:
+    return sum(_A_HANG if failure.startswith("hung") else 1 for failure in failures)
 
 
 def _add(result: Result, profiler: Profiler, played: Round) -> None:
@@ -106,7 +111,7 @@ def _add(result: Result, profiler: Profiler, played: Round) -> None:
 def _next_step(results: list[Result], effort: Effort) -> tuple[Result, float] | None:
     """In case time runs out, the runs that could add a bias to the verdict come first."""
     proven = {bias for result in results if result.score for bias in result.score.biases}
-    open_cases = [r for r in results if not r.not_applicable and len(r.failures) < _FAILURES_OF_A_CASE]
+    open_cases = [r for r in results if not r.not_applicable and _gravity(r.failures) < _FAILURES_OF_A_CASE]
     open_cases = [r for r in open_cases if len(r.rounds) < effort.runs + _MOST_FOLLOW_UPS]
 
     def suspicion(result: Result, apart_from: Collection[Bias] = ()) -> float:

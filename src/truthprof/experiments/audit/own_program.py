@@ -20,7 +20,7 @@ from truthprof.experiments.audit.profilers import Failure, Profiler, crash
 from truthprof.experiments.audit.reading import innermost, own_weights, time_metric
 from truthprof.experiments.audit.targets import Choice, Target, choose, weights_within
 from truthprof.experiments.injection import Account, Injection
-from truthprof.experiments.trial import run_trial
+from truthprof.experiments.trial import Conditions, run_trial
 from truthprof.profile.arrays import Floats, sum_by
 from truthprof.profile.model import Profile
 from truthprof.profile.statistics import Estimate, mean_of_runs, slope_of_runs, student
@@ -98,12 +98,12 @@ class Program:
     """A Python command, and the code in it that is worth slowing down."""
 
     def __init__(self, arguments: Sequence[str], scout: Profiler, wanted: Sequence[str]) -> None:
-        self._arguments, self._patience = arguments, math.inf
+        self._arguments = arguments
         with tempfile.TemporaryDirectory(prefix="truthprof-") as name:
-            trial = scout.run(arguments, [], {}, Path(name, "out"), math.inf)
+            trial = scout.run(arguments, [], Path(name, "out"), Conditions())
             if trial.status:
                 # Run it again without us, since our own report would hide its last words.
-                alone = run_trial(shlex.join([scout.python, *arguments]), {}, math.inf)
+                alone = run_trial(shlex.join([scout.python, *arguments]), Conditions())
                 raise TruthprofError(
                     f"the program must succeed, but ended with status {trial.status}: {alone.last_words}"
                 )
@@ -132,7 +132,9 @@ class Program:
     def _count_visits(self, targets: list[Target]) -> list[int]:
         with tempfile.TemporaryDirectory(prefix="truthprof-") as name:
             injection = Injection([target.site for target in targets], None, Path(name))
-            trial = run_trial(shlex.join([self._python, *self._arguments]), injection.environment, self._patience)
+            trial = run_trial(
+                shlex.join([self._python, *self._arguments]), Conditions(injection.environment, self._patience)
+            )
             if trial.status != 0:
                 raise TruthprofError(f"the program failed once its hot code was instrumented: {trial.last_words}")
             return [account.visits for account in injection.accounts()]
@@ -145,7 +147,7 @@ class Program:
             sites, out = [target.site for target in targets], Path(name, "out")
             injection = Injection(sites, share, Path(name))
             files = list(dict.fromkeys(site.file for site in sites))
-            trial = profiler.run(self._arguments, files, injection.environment, out, self._patience)
+            trial = profiler.run(self._arguments, files, out, Conditions(injection.environment, self._patience))
             profiles, accounts = profiler.collect(out, trial), injection.accounts()
         if not any(account.visits for account in accounts):
             raise crash(trial, "did not run the slowed code")

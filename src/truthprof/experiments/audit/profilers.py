@@ -6,14 +6,14 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from truthprof import probe
 from truthprof.errors import TruthprofError
 from truthprof.experiments.audit.cases import Need
-from truthprof.experiments.trial import Trial, run_trial
+from truthprof.experiments.trial import Conditions, Trial, run_trial
 from truthprof.formats.loading import load
 from truthprof.profile.model import Profile
 from truthprof.profile.transforms import with_unit
@@ -43,16 +43,14 @@ class Profiler(NamedTuple):
     tool: str = ""
     version: str = ""
 
-    def run(
-        self, script: Sequence[str], files: Sequence[str], environment: Mapping[str, str], folder: Path, patience: float
-    ) -> Trial:
+    def run(self, script: Sequence[str], files: Sequence[str], folder: Path, conditions: Conditions) -> Trial:
         """Its output goes to `folder`, which `collect` then reads."""
         folder.mkdir()
         fields = {"out": [str(folder / "profile.out")], "python": [self.python], "tool": [self.tool]}
         fields |= {"script": list(script), "files": [",".join(files)]}
-        trial = run_trial(_FIELD.sub(lambda field: shlex.join(fields[field[1]]), self.template), environment, patience)
+        trial = run_trial(_FIELD.sub(lambda field: shlex.join(fields[field[1]]), self.template), conditions)
         if trial.status is None:
-            raise Failure(f"hung: it was stopped after {patience:.0f} s")
+            raise Failure(f"hung: it was stopped after {conditions.patience:.0f} s")
         return trial
 
     def collect(self, folder: Path, trial: Trial) -> list[Profile]:

@@ -13,7 +13,7 @@ from truthprof.errors import TruthprofError
 from truthprof.experiments.audit.cases import FOLDER, Case
 from truthprof.experiments.audit.profilers import Profiler, crash
 from truthprof.experiments.audit.reading import Reading, read_regions, time_metric
-from truthprof.experiments.trial import Trial, run_trial
+from truthprof.experiments.trial import Conditions, Trial, run_trial
 from truthprof.profile.arrays import Floats, divide
 
 #: The bare run needs only the clock, so it can be shorter.
@@ -53,16 +53,17 @@ def play(profiler: Profiler, case: Case, seconds: float) -> Round:
     with tempfile.TemporaryDirectory(prefix="truthprof-") as name:
         folder, patience = Path(name), _PATIENCE + _SLOWEST * seconds
 
-        def environment(run: str, length: float) -> dict[str, str]:
-            return {"TRUTH_OUT": str(folder / run), "TRUTH_SECONDS": str(length), "PYTHONPATH": _path()}
+        def conditions(run: str, length: float) -> Conditions:
+            environment = {"TRUTH_OUT": str(folder / run), "TRUTH_SECONDS": str(length), "PYTHONPATH": _path()}
+            return Conditions(environment | {"TMPDIR": name}, patience, case.one_cpu)
 
         script = str(case.script)
-        alone = run_trial(shlex.join([profiler.python, script]), environment("bare", seconds * _BARE_SHARE), patience)
+        alone = run_trial(shlex.join([profiler.python, script]), conditions("bare", seconds * _BARE_SHARE))
         if not (bare := _truth(folder / "bare")):
             raise TruthprofError(
                 f"{profiler.python} cannot run {case.script.name}, which needs Python 3.11: {alone.last_words}"
             )
-        trial = profiler.run([script], [script], environment("profiled", seconds), folder / "out", patience)
+        trial = profiler.run([script], [script], folder / "out", conditions("profiled", seconds))
         if not (truth := _truth(folder / "profiled")):
             raise crash(trial, "did not run the program to its end")
         profiles = profiler.collect(folder / "out", trial)
