@@ -18,18 +18,18 @@ BENCHMARKS = {"raytrace": 10, "richards": 60, "chaos": 45}
 
 
 def sizes():
-    program = PROGRAMS / "twins.py"
-    sites = [site for site, node in statements_of(str(program)) if site.is_function and "twin" not in node.name]
+    program = PROGRAMS / "self_timed.py"
+    sites = [site for site, _ in statements_of(str(program)) if site.is_function]
     for version in ["3.11", "3.13", "3.15"]:
+        bare = json.loads(subprocess.check_output([python(version), program]))
         for share in (0.5, 1, 1.5):
             with tempfile.TemporaryDirectory() as folder:
                 environment = os.environ | Injection(sites, share, Path(folder)).environment
-                longer = json.loads(subprocess.check_output([python(version), program], env=environment))
-            for name, figures in longer.items():
-                what = (
-                    f"{version}, {name} ({1e6 * figures['seconds']:.0f} µs), +{share:.0%} gave +{figures['share']:.1%}"
-                )
-                judge(f"{what}, off by", 100 * abs(figures["share"] / share - 1), 5, "%")
+                slowed = json.loads(subprocess.check_output([python(version), program], env=environment))
+            for name, figures in slowed.items():
+                achieved = figures["ratio"] / bare[name]["ratio"] - 1
+                what = f"{version}, {name} ({1e6 * figures['seconds']:.0f} µs), +{share:.0%} gave +{achieved:.1%}"
+                judge(f"{what}, off by", 100 * abs(achieved / share - 1), 5, "%")
 
 
 def slopes():

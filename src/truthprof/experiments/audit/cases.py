@@ -78,8 +78,10 @@ CASES = [
     Case("gil", "native code", Bias.SAFEPOINT, ("keeps_gil",)),
     Case("native", "native code", Bias.SAFEPOINT, ("multiplies",)),
     Case("lockstep", "periodic work", Bias.ALIASING),
-    Case("waiting", "waiting", Bias.LATENESS, ("computes",), (Need.WAITING,), sleeping=("sleeps", "polls")),
-    Case("after_wake", "waiting", Bias.LATENESS, ("early",), (Need.WAITING,), sleeping=("naps",), one_cpu=True),
+    Case(
+        "waiting", "waiting", Bias.LATENESS, ("computes",), (Need.WAITING,), sleeping=("sleeps", "polls"), one_cpu=True
+    ),
+    Case("after_wake", "waiting", Bias.LATENESS, ("early", "late"), (Need.WAITING,), sleeping=("naps",), one_cpu=True),
     Case("call_bias", "calls", Bias.TORN_STACKS, ("called",), _CALLERS, ("called",), callers={"step": ("called",)}),
     Case(
         "short_calls",
