@@ -52,9 +52,9 @@ def tables(profilers):
         ],
     )  # fmt: skip
     errors = table(
-        ["Worst case", "Error", "Error by line", "Distortion", "Impossible stacks", "Lost time"],
+        ["Worst case", "Error", "Error by line", "Distortion", "Impossible stacks", "Lost time", "Slowdown, %"],
         [
-            [p["name"], *(worst(p, f) for f in ["error", "line_error", "distortion", "impossible", "lost"])]
+            [p["name"], *(worst(p, f) for f in ["error", "line_error", "distortion", "impossible", "lost", "slowdown"])]
             for p in profilers
         ],
     )
