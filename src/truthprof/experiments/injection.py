@@ -39,12 +39,11 @@ class Injection:
         self.environment = {"TRUTHPROF_PROBE": str(plan), "PYTHONPATH": os.pathsep.join(path)}
 
     def accounts(self) -> list[Account]:
-        sums = np.zeros((3, self._count))
+        sums = np.zeros((self._count, len(COLUMNS)))
         for file in self._totals.iterdir():
             if len(numbers := np.fromfile(file)):
-                visits, base, spun, cost = numbers.reshape(self._count, len(COLUMNS)).T
-                sums += visits, base / 1e9, (spun + visits * cost) / 1e9
-        return [Account(round(visits), base, added) for visits, base, added in sums.T.tolist()]
+                sums += numbers.reshape(sums.shape)
+        return [Account(round(visits), base / 1e9, added / 1e9) for visits, base, added in sums.tolist()]
 
 
 def statements_of(file: str) -> list[tuple[Site, ast.stmt]]:

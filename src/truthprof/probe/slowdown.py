@@ -20,8 +20,8 @@ from typing import Any
 from .instrumenter import instrument
 from .rewriting import Bracket, Site, rewrite
 
-#: What is kept for each site, as doubles; times are nanoseconds. `cost` is that of one visit's bookkeeping.
-COLUMNS = ("visits", "base", "spun", "cost")
+#: What is kept for each site, as doubles; times are nanoseconds. What is added includes the bookkeeping.
+COLUMNS = ("visits", "base", "added")
 #: Smaller debts are saved up, since the spin has a cost of its own.
 _SHORTEST_SPIN = 50_000
 _TRIALS, _VISITS_IN_A_TRIAL = 9, 100
@@ -34,22 +34,22 @@ if {T}.open is None: {T}.seen = {G}.spun
 """
 # The spins of other threads, which hold the GIL, are not paid for either. That would compound without end.
 _LEAVE = """
-{T}.own = +{G} - {T}.claimed - {T}.open[0] - {inside}
-{G}.totals[{visits}] += 1
-{G}.totals[{base}] += {T}.own
-{G}.owed[{site}] += {share} * ({T}.own - {G}.spun + {T}.seen) - {cost}
-if {G}.owed[{site}] > {shortest}:
-    {T}.began = +{G}
-    {T}.due = {T}.began + {G}.owed[{site}]
-    {G}.owed[{site}] = 0.0
-    True in {G}.overdue
-    {T}.own = +{G} - {T}.began
-    {G}.owed[{site}] += {T}.due - {T}.began - {T}.own
-    {G}.spun += {T}.own
-    {G}.totals[{spun}] += {T}.own
-{T}.seen = {G}.spun
-{T}.claimed = +{G} - {T}.open[0]
+{T}.left = +{G}
+{T}.time = {T}.left - {T}.claimed - {T}.open[0] - {inside}
+{T}.claimed = {T}.left - {T}.open[0] - {inside}
 {T}.open = {T}.open[1]
+{G}.totals[{visits}] += 1
+{G}.totals[{base}] += {T}.time
+{G}.owed[{site}] += {share} * ({T}.time - {G}.spun + {T}.seen)
+if {G}.owed[{site}] > {shortest}:
+    {T}.due = {T}.left + {G}.owed[{site}]
+    True in {G}.overdue
+    {G}.spun += +{G} - {T}.left
+{T}.seen = {G}.spun
+{T}.time = +{G} - {T}.left + {untimed}
+{G}.owed[{site}] -= {T}.time
+{G}.totals[{added}] += {T}.time
+{T}.claimed += {T}.time
 """
 _NAMES = {"G": "__truthprof__", "T": "__truthprof_thread__"}
 
@@ -77,37 +77,40 @@ def start(sites: Sequence[Sequence[Any]], share: float | None, folder: str) -> N
     shared = _Shared(thread, len(chosen))
     vars(builtins).update({_NAMES["G"]: shared, _NAMES["T"]: thread})
 
-    def open_totals(cost: float) -> None:
+    def open_totals() -> None:
         # A shared mapping needs no writing out, however the process ends.
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
             file.truncate(8 * len(chosen) * len(COLUMNS))
             shared.totals = memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
-        for site in range(len(chosen)):
-            shared.totals[site * len(COLUMNS) + COLUMNS.index("cost")] = cost
 
     @functools.cache
-    def prepare() -> dict[str, float]:
-        cost, inside = (0.0, 0.0) if share is None else _own_cost()
-        open_totals(cost)
-        os.register_at_fork(after_in_child=lambda: open_totals(cost))
-        return {"cost": cost, "inside": inside}
+    def prepare() -> tuple[float, float]:
+        open_totals()
+        os.register_at_fork(after_in_child=open_totals)
+        return (0, 0) if share is None else _own_cost()
 
     def brackets_for(file: str) -> list[Bracket]:
-        return [_bracket(site, number, share, **prepare()) for number, site in enumerate(chosen) if site.file == file]
+        return [_bracket(site, number, share, *prepare()) for number, site in enumerate(chosen) if site.file == file]
 
     instrument({site.file for site in chosen}, brackets_for)
 
 
-def _bracket(site: Site, number: int, share: float | None, cost: float, inside: float) -> Bracket:
+def _bracket(site: Site, number: int, share: float | None, untimed: float, inside: float) -> Bracket:
     fields: dict[str, Any] = {name: number * len(COLUMNS) + place for place, name in enumerate(COLUMNS)}
-    fields |= _NAMES | {"site": number, "share": share, "cost": cost, "inside": inside, "shortest": _SHORTEST_SPIN}
+    fields |= _NAMES | {
+        "site": number,
+        "share": share,
+        "untimed": untimed,
+        "inside": inside,
+        "shortest": _SHORTEST_SPIN,
+    }
     if share is None:
         return Bracket(site, _COUNT.format(**fields))
     return Bracket(site, _ENTER.format(**fields), _LEAVE.format(**fields))
 
 
 def _own_cost() -> tuple[float, float]:
-    """What a bracket adds to an empty function, and how much of that lies between its two readings of the clock."""
+    """What a bracket adds to an empty function without timing it, and how much of that it takes for the function."""
     tree = ast.parse("def bracketed(): pass\ndef bare(): pass")
     rewrite(tree, [_bracket(Site("", 1, 1, True), 0, 0, 0, 0)])
     thread = _PerThread()
@@ -117,13 +120,14 @@ def _own_cost() -> tuple[float, float]:
     exec(compile(tree, "<truthprof>", "exec"), space)
 
     def trial(function: Any) -> tuple[float, float]:
-        shared.totals[COLUMNS.index("base")] = 0
+        _, base, added = shared.totals
         began = time.perf_counter_ns()
         for _ in range(_VISITS_IN_A_TRIAL):
             function()
-        return time.perf_counter_ns() - began, shared.totals[COLUMNS.index("base")]
+        ended = time.perf_counter_ns()
+        return ended - began - (shared.totals[2] - added), shared.totals[1] - base
 
-    (whole, inside), (bare, _) = (
+    (untimed, inside), (bare, _) = (
         sorted(trial(space[name]) for _ in range(_TRIALS))[_TRIALS // 2] for name in ("bracketed", "bare")
     )
-    return (whole - bare) / _VISITS_IN_A_TRIAL, inside / _VISITS_IN_A_TRIAL
+    return (untimed - bare) / _VISITS_IN_A_TRIAL, inside / _VISITS_IN_A_TRIAL
