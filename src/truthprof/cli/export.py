@@ -28,8 +28,6 @@ _BINARY = ("pprof", "pstats")
 @click.option("-o", "--output", default="-", metavar="OUT", help="Where to write.  [default: stdout]")
 def export(output: str, format: str | None, **selection: Any) -> None:
     """Write a recording, or another profiler's file, in another tool's format."""
-    from truthprof.views.summary import ESTIMATED_PATHS
-
     format = format or next((name for name, (_, endings) in _WRITERS.items() if output.endswith(endings)), "folded")
     if output == "-" and format in _BINARY and sys.stdout.isatty():
         raise TruthprofError(f"{format} is a binary format; name a file with -o")
@@ -47,6 +45,8 @@ def export(output: str, format: str | None, **selection: Any) -> None:
     except OSError as error:
         raise TruthprofError(f"cannot write {output}: {error.strerror}") from None
     if profile.known.paths == "estimated":
+        from truthprof.views.summary import ESTIMATED_PATHS
+
         complain(ESTIMATED_PATHS)
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truthprof import probe
+from truthprof.experiments.trial import python_path_with
 from truthprof.probe.rewriting import Site, site_of
 from truthprof.probe.slowdown import COLUMNS
 
@@ -35,8 +36,8 @@ class Injection:
         self._totals.mkdir()
         plan = folder / "plan.json"
         plan.write_text(json.dumps({"probe": "slowdown", "sites": sites, "share": share, "folder": str(self._totals)}))
-        path = [str(Path(probe.__file__).parent / "boot"), *filter(None, [os.environ.get("PYTHONPATH")])]
-        self.environment = {"TRUTHPROF_PROBE": str(plan), "PYTHONPATH": os.pathsep.join(path)}
+        path = python_path_with(Path(probe.__file__).parent / "boot")
+        self.environment = {"TRUTHPROF_PROBE": str(plan), "PYTHONPATH": path}
 
     def accounts(self) -> list[Account]:
         sums = np.zeros((self._count, len(COLUMNS)))

@@ -90,7 +90,6 @@ class Draft:
         self.frames: Numbering[Frame] = Numbering()
         self.threads: Numbering[Thread] = Numbering()
         self.title, self.elapsed = source.name, math.nan
-        self.notes: list[str] = []
         self._format = format
 
     def finish(
@@ -147,7 +146,7 @@ class Draft:
             tuple(self.threads),
             samples,
             {name: metrics[name].unit for name in sorted(metrics, key=lambda name: not weights[name].any())},
-            Provenance(self._format, notes=tuple(self.notes)),
+            Provenance(self._format),
             Known(
                 sample_count=observations is not None, timeline=bool(when), paths="estimated" if estimated else "seen"
             ),

@@ -10,7 +10,6 @@ import numpy as np
 from truthprof.formats.draft import ANY_THREAD, Draft, Metric, Numbering, Paths
 from truthprof.formats.outline import Outline, whole_numbers
 from truthprof.formats.source import Source, Unreadable
-from truthprof.profile.arrays import sum_by
 from truthprof.profile.model import Frame, Profile, Thread
 from truthprof.profile.text import printable
 
@@ -68,7 +67,7 @@ def read(source: Source) -> Profile:
 def write(profile: Profile, metric: str) -> Iterator[bytes]:
     """Times are in microseconds."""
     outline = Outline(profile)
-    weights = sum_by(outline.profile.samples.stack + 1, outline.profile.weights(metric), 0)[1:]
+    weights = outline.profile.by_stack(outline.profile.weights(metric))
     names = [_spell(frame) for frame in outline.frames]
     for stack, weight in enumerate(whole_numbers(weights * (1e6 if profile.units[metric] == "seconds" else 1))):
         if weight:

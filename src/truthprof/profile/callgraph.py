@@ -32,7 +32,7 @@ class Call(NamedTuple):
 def calls_of(profile: Profile, metric: str, function: Ids) -> list[Call]:
     """`function` gives each frame's function, as the id of a frame."""
     stacks, width = profile.stacks, len(profile.frames)
-    own = sum_by(profile.samples.stack + 1, profile.weights(metric), len(stacks) + 1)[1:]
+    own = profile.by_stack(profile.weights(metric))
     callee, below = function[stacks.frame], stacks.subtree_sums(own)
     site = np.where(stacks.parent >= 0, stacks.frame[stacks.parent], NO_STACK)
     pairs, pair = np.unique(site * width + callee, return_inverse=True)

@@ -132,6 +132,10 @@ class Profile:
     def total(self, metric: str) -> float:
         return float(self.weights(metric).sum())
 
+    def by_stack(self, values: Floats) -> Floats:
+        """Adds a value of each row up by the row's own stack."""
+        return sum_by(self.samples.stack + 1, values, len(self.stacks) + 1)[1:]
+
     def lifetimes(self) -> Floats:
         """Seconds by thread. A row that nothing observed lies over the others, and does not count."""
         return sum_by(self.samples.thread, self.samples.duration * (self.samples.observations > 0), len(self.threads))

@@ -45,10 +45,6 @@ class Tally:
         rows = rows & (self.profile.samples.stack >= 0)
         return Estimate(*self._estimates(lambda values: np.array([values[rows].sum()]))[0].tolist())
 
-    def by_stack(self, values: Floats) -> Floats:
-        """Adds a value of each row up by the row's own stack."""
-        return sum_by(self.profile.samples.stack + 1, values, len(self.profile.stacks) + 1)[1:]
-
     def rows(self, grouping: Grouping, limit: int | None = None) -> list[Row]:
         """Ordered by their own weight, and then by their inclusive weight."""
         frames, stacks = self.profile.frames, self.profile.stacks
@@ -60,9 +56,9 @@ class Tally:
         keys = lines if grouping == "line" else first_of_each(frame.function_key for frame in frames)
         keys = keys[stacks.frame]
         outermost = stacks.outermost(keys)
-        own = sum_by(keys, self.by_stack(self.weights), len(frames))
+        own = sum_by(keys, self.profile.by_stack(self.weights), len(frames))
         estimates = self._estimates(
-            lambda values: sum_by(keys, stacks.subtree_sums(self.by_stack(values)) * outermost, len(frames))
+            lambda values: sum_by(keys, stacks.subtree_sums(self.profile.by_stack(values)) * outermost, len(frames))
         )
         for frame_id, inclusive in self.profile.stated.get(self.metric, {}).items():
             estimates[frame_id, 0] = min(max(inclusive, own[frame_id]), self.total)

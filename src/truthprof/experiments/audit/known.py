@@ -44,7 +44,12 @@ class Result:
             return "not run" if not self.failures else "hung" if self.failures[-1].startswith("hung") else "crashed"
         if self.score.biases:
             return "biased"
-        return "unclear" if max(self.score.suspected.values(), default=0) >= 1 else "passed"
+        return "unclear" if self.suspicion() >= 1 else "passed"
+
+    def suspicion(self, apart_from: Collection[Bias] = ()) -> float:
+        """How near the likeliest unproven bias is to being proven."""
+        suspected = self.score.suspected if self.score else {}
+        return max((level for bias, level in suspected.items() if bias not in apart_from), default=0)
 
 
 class Audit(NamedTuple):
@@ -69,7 +74,7 @@ class Audit(NamedTuple):
         """The kinds of program all of whose cases, where they apply, clearly came out this way."""
         outcomes: dict[str, set[str]] = {}
         for result in self.results:
-            doubtful = result.score and max(result.score.suspected.values(), default=0) > _WORTH_A_LOOK
+            doubtful = result.suspicion() > _WORTH_A_LOOK
             outcomes.setdefault(result.case.topic, set()).add("unclear" if doubtful else result.status)
         return [topic for topic, seen in outcomes.items() if (seen - {"not applicable"} or seen) == {status}]
 
@@ -113,18 +118,13 @@ def _next_step(results: list[Result], effort: Effort) -> tuple[Result, float] | 
     proven = {bias for result in results if result.score for bias in result.score.biases}
     open_cases = [r for r in results if not r.not_applicable and _gravity(r.failures) < _FAILURES_OF_A_CASE]
     open_cases = [r for r in open_cases if len(r.rounds) < effort.runs + _MOST_FOLLOW_UPS]
-
-    def suspicion(result: Result, apart_from: Collection[Bias] = ()) -> float:
-        suspected = result.score.suspected if result.score else {}
-        return max((level for bias, level in suspected.items() if bias not in apart_from), default=0)
-
-    open_cases.sort(key=lambda result: (len(result.rounds), -suspicion(result)))
-    urgent = [result for result in open_cases if suspicion(result, proven) > _URGENT]
+    open_cases.sort(key=lambda result: (len(result.rounds), -result.suspicion()))
+    urgent = [result for result in open_cases if result.suspicion(proven) > _URGENT]
     queue = [
         *(result for result in urgent if len(result.rounds) == 1),
         *(result for result in open_cases if not result.rounds and not result.failures),
         *urgent,
         *(result for result in open_cases if len(result.rounds) < effort.runs),
-        *(result for result in open_cases if suspicion(result) > _WORTH_A_LOOK),
+        *(result for result in open_cases if result.suspicion() > _WORTH_A_LOOK),
     ]
     return (queue[0], effort.seconds * (_LONGER if len(queue[0].rounds) >= effort.runs else 1)) if queue else None

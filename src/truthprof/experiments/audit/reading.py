@@ -38,7 +38,7 @@ def time_metric(profile: Profile) -> str:
 
 def own_weights(profile: Profile) -> Floats:
     """By stack."""
-    return sum_by(profile.samples.stack + 1, profile.weights(time_metric(profile)), len(profile.stacks) + 1)[1:]
+    return profile.by_stack(profile.weights(time_metric(profile)))
 
 
 def innermost(profile: Profile, key: Callable[[Frame], int]) -> tuple[Ids, Ids]:

@@ -1,7 +1,6 @@
 """One round of a calibration program: a bare run, and then a run under the profiler."""
 
 import json
-import os
 import shlex
 import tempfile
 from pathlib import Path
@@ -13,7 +12,7 @@ from truthprof.errors import TruthprofError
 from truthprof.experiments.audit.cases import FOLDER, Case
 from truthprof.experiments.audit.profilers import Profiler, crash
 from truthprof.experiments.audit.reading import Reading, read_regions, time_metric
-from truthprof.experiments.trial import Conditions, Trial, run_trial
+from truthprof.experiments.trial import Conditions, Trial, python_path_with, run_trial
 from truthprof.profile.arrays import Floats, divide
 
 #: The bare run needs only the clock, so it can be shorter.
@@ -54,7 +53,8 @@ def play(profiler: Profiler, case: Case, seconds: float) -> Round:
         folder, patience = Path(name), _PATIENCE + _SLOWEST * seconds
 
         def conditions(run: str, length: float) -> Conditions:
-            environment = {"TRUTH_OUT": str(folder / run), "TRUTH_SECONDS": str(length), "PYTHONPATH": _path()}
+            environment = {"TRUTH_OUT": str(folder / run), "TRUTH_SECONDS": str(length)}
+            environment["PYTHONPATH"] = python_path_with(FOLDER)  # Not every profiler puts a script's folder there.
             return Conditions(environment | {"TMPDIR": name}, patience, case.one_cpu)
 
         script = str(case.script)
@@ -82,11 +82,6 @@ def play(profiler: Profiler, case: Case, seconds: float) -> Round:
         memory=max(trial.memory - alone.memory, 0),
         disk=disk,
     )
-
-
-def _path() -> str:
-    """Not every profiler puts a script's folder on the path."""
-    return os.pathsep.join(filter(None, [str(FOLDER), os.environ.get("PYTHONPATH")]))
 
 
 def _beyond(trial: Trial, truth: Truth) -> float:
