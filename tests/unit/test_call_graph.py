@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from truthprof.formats.draft import Paths
-from truthprof.profile.callgraph import CallGraph
-from truthprof.profile.stacks import Tree
+from truthprof.model.callgraph import CallGraph
+from truthprof.model.stacks import Tree
 
 FUNCTIONS = 5
 samples = st.lists(

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from truthprof.profile.vocabulary import UNREAD
+from truthprof.model.vocabulary import UNREAD
 from truthprof.target.code import CodeCache
 from truthprof.target.locate import find_runtime
 from truthprof.target.memory import SPAN, ProcessMemory, Unreadable

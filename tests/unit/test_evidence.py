@@ -6,7 +6,7 @@ import scipy.stats
 
 from truthprof.experiments.audit.evidence import Comparison, distortion_evidence, error_evidence
 from truthprof.experiments.audit.scoring import TOLERANCE
-from truthprof.profile.statistics import mean_of_runs, slope_of_runs, student
+from truthprof.model.statistics import mean_of_runs, slope_of_runs, student
 
 
 def run(chance, samples, keep=(1, 1, 1), lanes=True):

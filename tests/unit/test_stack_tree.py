@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from truthprof.profile.stacks import DROPPED, NO_STACK, Stacks
+from truthprof.model.stacks import DROPPED, NO_STACK, Stacks
 
 FRAMES = 4
 

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from truthprof.profile.calibration import KernelTimes, calibrate
-from truthprof.profile.model import Samples
-from truthprof.profile.statistics import margins, moments, succession
-from truthprof.profile.vocabulary import State
+from truthprof.model.calibration import KernelTimes, calibrate
+from truthprof.model.profile import Samples
+from truthprof.model.statistics import margins, moments, succession
+from truthprof.model.vocabulary import State
 
 
 def samples_of(weights, lateness=0.0, doubt=0.0, state=State.RUNNING, stack=0):

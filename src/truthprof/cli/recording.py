@@ -34,7 +34,7 @@ def record(
 def finish(output: Output, succeeded: bool) -> None:
     """Give the recording its final name, and show the first screen on stderr."""
     from truthprof.formats.loading import load
-    from truthprof.profile.tally import Tally
+    from truthprof.model.tally import Tally
     from truthprof.views.terminal import show_findings
 
     try:

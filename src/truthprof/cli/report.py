@@ -6,7 +6,7 @@ import click
 from truthprof.cli.shared import FINDINGS_SHOWN, load_selection, next_step, open_console, selection_options
 
 if TYPE_CHECKING:
-    from truthprof.profile.tally import Grouping
+    from truthprof.model.tally import Grouping
 
 _ROWS_SHOWN = 20
 
@@ -19,7 +19,7 @@ _ROWS_SHOWN = 20
 @click.option("--json", "as_json", is_flag=True, help="Print the findings and the table as JSON.")
 def report(by: "Grouping | None", limit: int | None, idle: bool, as_json: bool, **selection: Any) -> None:
     """Show what is most worth fixing in a recording, or in another profiler's file."""
-    from truthprof.profile.tally import Tally
+    from truthprof.model.tally import Tally
 
     profile, metric = load_selection(**selection)
     tally = Tally(profile, metric, fold_idle=not idle and by != "thread")

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import click
 
 from truthprof.errors import TruthprofError
-from truthprof.profile.text import printable
+from truthprof.model.text import printable
 from truthprof.record.options import MAX_RATE, CaptureMode, Options, Priority
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from truthprof.profile.model import Profile, Unit
+    from truthprof.model.profile import Profile, Unit
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -117,7 +117,7 @@ def load_selection(
     salvage: bool,
 ) -> "tuple[Profile, str]":
     from truthprof.formats.loading import load
-    from truthprof.profile import transforms
+    from truthprof.model import transforms
 
     profile = whole = load(file, salvage)
     if unit:

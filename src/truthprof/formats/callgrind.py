@@ -10,11 +10,11 @@ from truthprof.formats.draft import Draft, Metric, Numbering, check_metric_count
 from truthprof.formats.outline import whole_numbers
 from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.units import FINE_UNITS, parse_size
-from truthprof.profile.arrays import first_of_each, sum_by
-from truthprof.profile.callgraph import CallGraph, calls_of
-from truthprof.profile.model import Frame, Profile, Unit
-from truthprof.profile.stacks import NO_STACK, Tree
-from truthprof.profile.text import printable
+from truthprof.model.arrays import first_of_each, sum_by
+from truthprof.model.callgraph import CallGraph, calls_of
+from truthprof.model.profile import Frame, Profile, Unit
+from truthprof.model.stacks import NO_STACK, Tree
+from truthprof.model.text import printable
 
 NAME = "callgrind"
 

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from truthprof.formats.outline import Outline, Track, require_seconds
-from truthprof.profile.arrays import first_of_each
-from truthprof.profile.model import Profile
-from truthprof.profile.text import well_formed
+from truthprof.model.arrays import first_of_each
+from truthprof.model.profile import Profile
+from truthprof.model.text import well_formed
 
 
 def write(profile: Profile, metric: str) -> Iterator[bytes]:

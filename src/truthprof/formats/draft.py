@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.units import FINE_UNITS
-from truthprof.profile.arrays import Floats, Ids
-from truthprof.profile.model import Frame, Known, Profile, Provenance, Samples, Thread, Unit
-from truthprof.profile.stacks import NO_STACK, Stacks
+from truthprof.model.arrays import Floats, Ids
+from truthprof.model.profile import Frame, Known, Profile, Provenance, Samples, Thread, Unit
+from truthprof.model.stacks import NO_STACK, Stacks
 
 MAX_DEPTH = 250_000
 MAX_STACKS = 50_000_000

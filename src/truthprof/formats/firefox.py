@@ -7,10 +7,10 @@ import msgspec
 
 from truthprof.formats.draft import Numbering
 from truthprof.formats.outline import Outline, Track
-from truthprof.profile.model import Profile, Unit
-from truthprof.profile.origin import Origin, origin_of
-from truthprof.profile.stacks import NO_STACK
-from truthprof.profile.text import well_formed
+from truthprof.model.origin import Origin, origin_of
+from truthprof.model.profile import Profile, Unit
+from truthprof.model.stacks import NO_STACK
+from truthprof.model.text import well_formed
 
 _WEIGHTS: dict[Unit, tuple[str, int]] = {
     "seconds": ("tracing-ms", 1000),

@@ -10,8 +10,8 @@ import numpy as np
 from truthprof.formats.draft import ANY_THREAD, Draft, Metric, Numbering, Paths
 from truthprof.formats.outline import Outline, whole_numbers
 from truthprof.formats.source import Source, Unreadable
-from truthprof.profile.model import Frame, Profile, Thread
-from truthprof.profile.text import printable
+from truthprof.model.profile import Frame, Profile, Thread
+from truthprof.model.text import printable
 
 NAME = "folded stacks"
 

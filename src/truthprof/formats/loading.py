@@ -11,7 +11,7 @@ from truthprof.errors import TruthprofError
 from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.tprof import reader as tprof
 from truthprof.formats.tprof.schema import MAGIC
-from truthprof.profile.model import Profile
+from truthprof.model.profile import Profile
 
 #: For other tools' files, once unpacked.
 MAX_SIZE = 512 << 20

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from truthprof.errors import TruthprofError
-from truthprof.profile.arrays import Floats, Ids, sum_by
-from truthprof.profile.model import Frame, Profile, Thread
-from truthprof.profile.transforms import merge_columns
+from truthprof.model.arrays import Floats, Ids, sum_by
+from truthprof.model.profile import Frame, Profile, Thread
+from truthprof.model.transforms import merge_columns
 
 #: Deeper stacks keep this many frames at each end. Otherwise the output grows with the square of the depth.
 _KEPT_AT_EACH_END = 1024

@@ -7,7 +7,7 @@ import numpy as np
 
 from truthprof.formats.draft import Draft, Metric, Numbering, Paths, check_metric_count
 from truthprof.formats.source import Source, Unreadable
-from truthprof.profile.model import Frame, Profile, Thread
+from truthprof.model.profile import Frame, Profile, Thread
 
 NAME = "perf script"
 

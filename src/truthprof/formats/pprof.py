@@ -13,9 +13,9 @@ from truthprof.formats.outline import Outline, whole_numbers
 from truthprof.formats.pprof_schema import ProfileMessage, SampleMessage
 from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.units import FINE_UNITS, size_or_count
-from truthprof.profile.arrays import Ids, sum_by
-from truthprof.profile.model import Frame, Profile, Thread
-from truthprof.profile.text import well_formed
+from truthprof.model.arrays import Ids, sum_by
+from truthprof.model.profile import Frame, Profile, Thread
+from truthprof.model.text import well_formed
 
 NAME = "pprof"
 

@@ -14,10 +14,10 @@ from truthprof.formats import marshalled
 from truthprof.formats.draft import Draft, Metric
 from truthprof.formats.outline import require_seconds
 from truthprof.formats.source import Source, Unreadable
-from truthprof.profile.arrays import first_of_each
-from truthprof.profile.callgraph import CallGraph, calls_of
-from truthprof.profile.model import Frame, Profile
-from truthprof.profile.stacks import NO_STACK, Tree
+from truthprof.model.arrays import first_of_each
+from truthprof.model.callgraph import CallGraph, calls_of
+from truthprof.model.profile import Frame, Profile
+from truthprof.model.stacks import NO_STACK, Tree
 
 NAME = "pstats"
 

@@ -4,8 +4,8 @@ import msgspec
 
 from truthprof.formats.draft import Draft, Metric
 from truthprof.formats.source import Source
-from truthprof.profile.model import Frame, Profile
-from truthprof.profile.stacks import NO_STACK, Tree
+from truthprof.model.profile import Frame, Profile
+from truthprof.model.stacks import NO_STACK, Tree
 
 NAME = "pyinstrument"
 

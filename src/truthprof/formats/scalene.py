@@ -8,7 +8,7 @@ import numpy as np
 
 from truthprof.formats.draft import Draft, Metric, Paths
 from truthprof.formats.source import Source
-from truthprof.profile.model import Frame, Profile
+from truthprof.model.profile import Frame, Profile
 
 NAME = "Scalene"
 

@@ -11,9 +11,9 @@ from truthprof.formats.draft import Draft, Metric, Numbering, Paths
 from truthprof.formats.outline import Outline
 from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.units import size_or_count
-from truthprof.profile.model import Frame, Profile, Thread, Unit
-from truthprof.profile.stacks import NO_STACK, Stacks, Tree
-from truthprof.profile.text import well_formed
+from truthprof.model.profile import Frame, Profile, Thread, Unit
+from truthprof.model.stacks import NO_STACK, Stacks, Tree
+from truthprof.model.text import well_formed
 
 NAME = "speedscope"
 

@@ -5,9 +5,9 @@ import io
 import math
 from collections.abc import Iterator
 
-from truthprof.profile.model import Profile
-from truthprof.profile.tally import Tally
-from truthprof.profile.text import printable
+from truthprof.model.profile import Profile
+from truthprof.model.tally import Tally
+from truthprof.model.text import printable
 
 
 def write(profile: Profile, metric: str) -> Iterator[bytes]:

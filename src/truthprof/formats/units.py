@@ -2,7 +2,7 @@
 
 import re
 
-from truthprof.profile.model import Unit
+from truthprof.model.profile import Unit
 
 _TIMES = {
     1e-9: ("ns", "nanosecond"),

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import msgspec
 
-from truthprof.profile.vocabulary import State
+from truthprof.model.vocabulary import State
 from truthprof.target.task import Task
 
 #: Reads a thread that stands still, given the time. False if the thread was caught between two stacks.

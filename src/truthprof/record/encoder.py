@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from truthprof.formats.tprof.schema import NO_PARENT, Block, encode_text
-from truthprof.profile.vocabulary import NO_PYTHON_FRAME
+from truthprof.model.vocabulary import NO_PYTHON_FRAME
 from truthprof.record.messages import Batch
 from truthprof.record.sources import Sources
 from truthprof.target.code import Site

@@ -4,7 +4,7 @@ import os
 import time
 
 from truthprof.errors import TruthprofError
-from truthprof.profile.vocabulary import State
+from truthprof.model.vocabulary import State
 from truthprof.record.capture import ATTEMPTS, NUDGE_SECONDS, NUDGES, Read, Sighting, sighting_from
 from truthprof.target.task import Task, has_schedstat
 

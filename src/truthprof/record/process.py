@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from truthprof.profile.vocabulary import State
+from truthprof.model.vocabulary import State
 from truthprof.record.capture import Capture
 from truthprof.record.messages import Batch, Watch
 from truthprof.record.schedule import Tick

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from truthprof.errors import TruthprofError
-from truthprof.profile.vocabulary import State
+from truthprof.model.vocabulary import State
 from truthprof.record.capture import Capture
 from truthprof.record.messages import Batch, Delivery, Dropped, Forward, Link, Stop, Watch
 from truthprof.record.options import Options

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from truthprof.errors import TruthprofError
 from truthprof.formats.tprof.schema import Facts, encode_text
 from truthprof.formats.tprof.writer import Writer
-from truthprof.profile.text import printable
+from truthprof.model.text import printable
 from truthprof.record.encoder import Encoder
 from truthprof.record.family import Family
 from truthprof.record.kernel import adopt_orphans, allow_many_files

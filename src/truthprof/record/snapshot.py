@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from truthprof.errors import TruthprofError
-from truthprof.profile.vocabulary import NO_PYTHON_FRAME, State
+from truthprof.model.vocabulary import NO_PYTHON_FRAME, State
 from truthprof.record.capture import Capture
 from truthprof.record.kernel import allow_many_files
 from truthprof.record.modes import open_capture

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 
 from truthprof.errors import TruthprofError
-from truthprof.profile.vocabulary import State
+from truthprof.model.vocabulary import State
 from truthprof.record.capture import ATTEMPTS, NUDGE_SECONDS, NUDGES, Read, Sighting, sighting_from
 from truthprof.record.kernel import checked, libc
 from truthprof.target.procfs import read_stat, read_status

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from truthprof.profile.vocabulary import State
+from truthprof.model.vocabulary import State
 from truthprof.record.capture import Capture, Sighting, sighting_from
 from truthprof.record.messages import Batch
 from truthprof.record.schedule import Tick

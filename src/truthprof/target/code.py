@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from truthprof.profile.vocabulary import UNREAD
+from truthprof.model.vocabulary import UNREAD
 from truthprof.target.layout import record_at
 from truthprof.target.memory import SPAN, Unreadable
 from truthprof.target.objects import Objects

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from truthprof.profile.model import Frame
-from truthprof.profile.statistics import Estimate
-from truthprof.profile.tally import Grouping, Row, Tally
+from truthprof.model.profile import Frame
+from truthprof.model.statistics import Estimate
+from truthprof.model.tally import Grouping, Row, Tally
 from truthprof.views.findings import find
 from truthprof.views.trust import assess
 

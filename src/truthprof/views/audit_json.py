@@ -8,7 +8,7 @@ from typing import Any
 from truthprof.experiments.audit.known import Audit, Result
 from truthprof.experiments.audit.own_program import ProgramAudit, Targeted
 from truthprof.experiments.audit.scoring import FIGURES
-from truthprof.profile.statistics import Estimate
+from truthprof.model.statistics import Estimate
 from truthprof.views.as_json import known
 from truthprof.views.verdicts import failure_of, program_verdict, verdict
 

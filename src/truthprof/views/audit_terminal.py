@@ -12,8 +12,8 @@ from rich.text import Text
 from truthprof.experiments.audit.known import Audit, Result
 from truthprof.experiments.audit.own_program import ProgramAudit, Targeted
 from truthprof.experiments.audit.profilers import Profiler
-from truthprof.profile.statistics import Estimate
-from truthprof.profile.text import printable
+from truthprof.model.statistics import Estimate
+from truthprof.model.text import printable
 from truthprof.views.verdicts import program_verdict, verdict
 from truthprof.views.wording import place, seconds
 

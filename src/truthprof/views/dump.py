@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from rich.console import Console
 from rich.text import Text
 
-from truthprof.profile.statistics import succession
-from truthprof.profile.text import printable
-from truthprof.profile.vocabulary import State
+from truthprof.model.statistics import succession
+from truthprof.model.text import printable
+from truthprof.model.vocabulary import State
 from truthprof.record.snapshot import LiveFrame, ThreadSnapshot
 from truthprof.views.wording import STATE_NAMES, place, plural
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.profile.arrays import Flags, Floats, Ids, first_of_each, sum_by
-from truthprof.profile.model import Frame
-from truthprof.profile.origin import Origin, origin_of
-from truthprof.profile.stacks import NO_STACK, look_up
-from truthprof.profile.statistics import Estimate
-from truthprof.profile.tally import Tally
-from truthprof.profile.vocabulary import State
+from truthprof.model.arrays import Flags, Floats, Ids, first_of_each, sum_by
+from truthprof.model.origin import Origin, origin_of
+from truthprof.model.profile import Frame
+from truthprof.model.stacks import NO_STACK, look_up
+from truthprof.model.statistics import Estimate
+from truthprof.model.tally import Tally
+from truthprof.model.vocabulary import State
 
 _SMALLEST_FINDING = 0.01
 _MOST_SPOTS, _SMALLEST_SPOT = 3, 0.03

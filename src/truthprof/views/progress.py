@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from truthprof.profile.text import printable
+from truthprof.model.text import printable
 
 _REDRAW_EVERY = 0.2
 

@@ -5,8 +5,8 @@ import math
 from rich.console import Console
 from rich.text import Text
 
-from truthprof.profile.tally import Tally
-from truthprof.profile.text import printable
+from truthprof.model.tally import Tally
+from truthprof.model.text import printable
 from truthprof.views.trust import Trust, assess
 from truthprof.views.wording import amount, plural, seconds
 

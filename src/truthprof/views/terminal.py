@@ -4,10 +4,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from truthprof.profile.model import Frame
-from truthprof.profile.tally import Grouping, Row, Tally
-from truthprof.profile.text import printable
-from truthprof.profile.vocabulary import State
+from truthprof.model.profile import Frame
+from truthprof.model.tally import Grouping, Row, Tally
+from truthprof.model.text import printable
+from truthprof.model.vocabulary import State
 from truthprof.views.findings import Finding, find
 from truthprof.views.summary import show_summary
 from truthprof.views.wording import MEANINGS, STATE_NAMES, amount, place, plural, seconds, share

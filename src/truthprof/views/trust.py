@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.profile.model import LATE, Provenance
-from truthprof.profile.tally import Tally
-from truthprof.profile.vocabulary import UNREAD
+from truthprof.model.profile import LATE, Provenance
+from truthprof.model.tally import Tally
+from truthprof.model.vocabulary import UNREAD
 
 #: With fewer, a share of a half is uncertain by more than ten points.
 ENOUGH_SAMPLES = 100

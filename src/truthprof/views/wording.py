@@ -6,11 +6,11 @@ from pathlib import Path, PurePosixPath
 
 from rich.filesize import decimal
 
-from truthprof.profile.model import Unit
-from truthprof.profile.origin import import_path
-from truthprof.profile.statistics import Estimate
-from truthprof.profile.text import printable
-from truthprof.profile.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
+from truthprof.model.origin import import_path
+from truthprof.model.profile import Unit
+from truthprof.model.statistics import Estimate
+from truthprof.model.text import printable
+from truthprof.model.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
 
 STATE_NAMES = {State.RUNNING: "running", State.QUEUED: "waiting for a CPU", State.WAITING: "waiting"}
 MEANINGS = {

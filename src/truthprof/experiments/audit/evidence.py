@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.profile.arrays import Flags, Floats, divide
-from truthprof.profile.statistics import student
+from truthprof.model.arrays import Flags, Floats, divide
+from truthprof.model.statistics import student
 
 #: One-sided, and strict because an audit asks a hundred such questions.
 _SURE = 0.9995

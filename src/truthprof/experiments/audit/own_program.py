@@ -21,9 +21,9 @@ from truthprof.experiments.audit.reading import innermost, own_weights, time_met
 from truthprof.experiments.audit.targets import Choice, Target, choose, weights_within
 from truthprof.experiments.injection import Account, Injection
 from truthprof.experiments.trial import Conditions, run_trial
-from truthprof.profile.arrays import Floats, sum_by
-from truthprof.profile.model import Profile
-from truthprof.profile.statistics import Estimate, mean_of_runs, slope_of_runs, student
+from truthprof.model.arrays import Floats, sum_by
+from truthprof.model.profile import Profile
+from truthprof.model.statistics import Estimate, mean_of_runs, slope_of_runs, student
 
 SIZES = (0.5, 1.0, 1.5)
 #: A slope may be this far from 1, and shares may move this many points, beyond chance.

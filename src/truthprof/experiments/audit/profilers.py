@@ -15,8 +15,8 @@ from truthprof.errors import TruthprofError
 from truthprof.experiments.audit.cases import Need
 from truthprof.experiments.trial import Conditions, Trial, run_trial
 from truthprof.formats.loading import load
-from truthprof.profile.model import Profile
-from truthprof.profile.transforms import with_unit
+from truthprof.model.profile import Profile
+from truthprof.model.transforms import with_unit
 
 _FIELD = re.compile(r"\{(out|python|script|files|tool)\}")
 _VERSION = re.compile(r"\d+\.\d+[\w.]*")

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from truthprof.experiments.audit.cases import Case, function_lines
-from truthprof.profile.arrays import Floats, Ids, sum_by
-from truthprof.profile.model import Frame, Profile
-from truthprof.profile.stacks import look_up
-from truthprof.profile.vocabulary import UNREAD
+from truthprof.model.arrays import Floats, Ids, sum_by
+from truthprof.model.profile import Frame, Profile
+from truthprof.model.stacks import look_up
+from truthprof.model.vocabulary import UNREAD
 
 LANES = 8
 _LANE_NAMES = {f"lane_{lane}": lane for lane in range(LANES)}

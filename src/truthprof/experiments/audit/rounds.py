@@ -13,7 +13,7 @@ from truthprof.experiments.audit.cases import FOLDER, Case
 from truthprof.experiments.audit.profilers import Profiler, crash
 from truthprof.experiments.audit.reading import Reading, read_regions, time_metric
 from truthprof.experiments.trial import Conditions, Trial, python_path_with, run_trial
-from truthprof.profile.arrays import Floats, divide
+from truthprof.model.arrays import Floats, divide
 
 #: The bare run needs only the clock, so it can be shorter.
 _BARE_SHARE = 0.35

@@ -9,8 +9,8 @@ from truthprof.experiments.audit import evidence
 from truthprof.experiments.audit.cases import Bias, Case, Need
 from truthprof.experiments.audit.evidence import NO_EVIDENCE, Comparison, Evidence, distance, shares
 from truthprof.experiments.audit.rounds import Round
-from truthprof.profile.arrays import Floats
-from truthprof.profile.statistics import Estimate, mean_of_runs
+from truthprof.model.arrays import Floats
+from truthprof.model.statistics import Estimate, mean_of_runs
 
 #: What is let pass, beyond chance: error, distortion, lost time and impossible stacks.
 TOLERANCE, _DISTORTION, _LOSS, _IMPOSSIBLE = 0.02, 0.05, 0.05, 0.001

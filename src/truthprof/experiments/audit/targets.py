@@ -11,11 +11,11 @@ import numpy as np
 from truthprof.errors import TruthprofError
 from truthprof.experiments.audit.reading import innermost, own_weights, short_name
 from truthprof.experiments.injection import statements_of
+from truthprof.model.arrays import Floats, sum_by
+from truthprof.model.origin import Origin, origin_of
+from truthprof.model.profile import Frame, Profile
+from truthprof.model.tally import Tally
 from truthprof.probe.rewriting import FUNCTIONS, Site
-from truthprof.profile.arrays import Floats, sum_by
-from truthprof.profile.model import Frame, Profile
-from truthprof.profile.origin import Origin, origin_of
-from truthprof.profile.tally import Tally
 
 _SMALLEST_SHARE, _MOST_CANDIDATES = 0.02, 60
 #: Seconds. In anything briefer, the bookkeeping would be much of the slowdown.

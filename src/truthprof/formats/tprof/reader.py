@@ -10,11 +10,11 @@ import numpy as np
 from truthprof.errors import TruthprofError
 from truthprof.formats.tprof.blocks import read_blocks
 from truthprof.formats.tprof.schema import Block, Facts, decode_text
-from truthprof.profile.arrays import Flags, Floats, Ids, sum_by
-from truthprof.profile.calibration import Calibrated, KernelTimes, calibrate
-from truthprof.profile.model import Frame, Known, Profile, Provenance, Samples, Thread
-from truthprof.profile.stacks import NO_STACK, Stacks
-from truthprof.profile.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
+from truthprof.model.arrays import Flags, Floats, Ids, sum_by
+from truthprof.model.calibration import Calibrated, KernelTimes, calibrate
+from truthprof.model.profile import Frame, Known, Profile, Provenance, Samples, Thread
+from truthprof.model.stacks import NO_STACK, Stacks
+from truthprof.model.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
 
 _MICROSECOND = np.float64(1e-6)
 _SAMPLE_COLUMNS = ("thread", "start", "span", "state", "late", "paused", "overtaken", "stack")

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.profile.arrays import Flags, Floats, divide, sum_by
-from truthprof.profile.model import LATE, Samples
-from truthprof.profile.vocabulary import State
+from truthprof.model.arrays import Flags, Floats, divide, sum_by
+from truthprof.model.profile import LATE, Samples
+from truthprof.model.vocabulary import State
 
 
 class Queueing(NamedTuple):

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from truthprof.profile.arrays import Flags, Floats, Ids
+from truthprof.model.arrays import Flags, Floats, Ids
 
 NO_STACK = -1
 DROPPED = -1

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.profile.arrays import Floats, divide, sum_by
-from truthprof.profile.model import LATE, Samples
-from truthprof.profile.vocabulary import State
+from truthprof.model.arrays import Floats, divide, sum_by
+from truthprof.model.profile import LATE, Samples
+from truthprof.model.vocabulary import State
 
 _Z = 1.959964  # Both sides at 95%.
 _GRID = 20_001

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.profile.arrays import Floats, Ids, sum_by
-from truthprof.profile.model import Profile
-from truthprof.profile.stacks import NO_STACK, Tree
+from truthprof.model.arrays import Floats, Ids, sum_by
+from truthprof.model.profile import Profile
+from truthprof.model.stacks import NO_STACK, Tree
 
 #: A graph can hold exponentially many paths. About this many are followed, chosen in proportion to their weight.
 _MOST_PATHS = 400_000

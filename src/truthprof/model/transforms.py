@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from truthprof.errors import TruthprofError
-from truthprof.profile.arrays import Flags, Ids, divide, first_of_each
-from truthprof.profile.model import Frame, Profile, Unit
-from truthprof.profile.stacks import DROPPED, NO_STACK, look_up
+from truthprof.model.arrays import Flags, Ids, divide, first_of_each
+from truthprof.model.profile import Frame, Profile, Unit
+from truthprof.model.stacks import DROPPED, NO_STACK, look_up
 
 _ALL_HIDDEN = Frame("[hidden]")
 

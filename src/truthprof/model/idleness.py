@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from truthprof.profile.arrays import Flags, sum_by
-from truthprof.profile.model import Profile
-from truthprof.profile.origin import Origin, import_path, origin_of
-from truthprof.profile.vocabulary import State
+from truthprof.model.arrays import Flags, sum_by
+from truthprof.model.origin import Origin, import_path, origin_of
+from truthprof.model.profile import Profile
+from truthprof.model.vocabulary import State
 
 #: Where threads and processes wait for each other, or for a client.
 _MEETING_PLACES = re.compile(r"(threading|queue|selectors|socketserver)\.py|(multiprocessing|concurrent)/")

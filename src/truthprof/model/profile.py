@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from truthprof.errors import TruthprofError
-from truthprof.profile.arrays import Flags, Floats, Ids, sum_by
-from truthprof.profile.stacks import Stacks
+from truthprof.model.arrays import Flags, Floats, Ids, sum_by
+from truthprof.model.stacks import Stacks
 
 Unit = Literal["seconds", "bytes", "count"]
 #: A sample taken more than this many seconds after its instant is late.

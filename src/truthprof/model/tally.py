@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from truthprof.profile.arrays import Flags, Floats, Ids, first_of_each, sum_by
-from truthprof.profile.idleness import idle_rows, idle_threads
-from truthprof.profile.model import Frame, Profile, Thread
-from truthprof.profile.stacks import Stacks, look_up
-from truthprof.profile.statistics import Estimate, margins, moments
-from truthprof.profile.transforms import leave_out
+from truthprof.model.arrays import Flags, Floats, Ids, first_of_each, sum_by
+from truthprof.model.idleness import idle_rows, idle_threads
+from truthprof.model.profile import Frame, Profile, Thread
+from truthprof.model.stacks import Stacks, look_up
+from truthprof.model.statistics import Estimate, margins, moments
+from truthprof.model.transforms import leave_out
 
 Grouping = Literal["function", "line", "stack", "thread"]
 

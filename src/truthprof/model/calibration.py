@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.profile.arrays import Flags, Floats, Ids, divide, sum_by
-from truthprof.profile.model import Samples
-from truthprof.profile.queueing import reconcile
-from truthprof.profile.vocabulary import State
+from truthprof.model.arrays import Flags, Floats, Ids, divide, sum_by
+from truthprof.model.profile import Samples
+from truthprof.model.queueing import reconcile
+from truthprof.model.vocabulary import State
 
 #: With fewer samples than this in a window, scaling would add more error than it removes.
 _ENOUGH = 20
