@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 TABLE = Path(__file__).parent.parent / "src/truthprof/target/layouts.json"
-HEADERS = ["runtime", "interp", "frame", "dict", "object", "code"]
+HEADERS = ["runtime", "interp", "frame", "dict", "object", "code", "context"]
 
 
 def fields(minor, free_threaded):
@@ -37,6 +37,8 @@ def fields(minor, free_threaded):
         "state_next": at(state, "next", "thread_state.next"),
         "state_interp": at(state, "interp", "thread_state.interp"),
         "state_frame": at(state, "current_frame" if minor >= 13 else "cframe", "thread_state.current_frame"),
+        "state_context": at(state, "context"),
+        "context_items": at("PyContext", "ctx_vars"),
         "state_tid": at(state, "native_thread_id", "thread_state.native_thread_id"),
         "cframe_frame": at("_PyCFrame", "current_frame") if minor < 13 else None,
         "frame_code": at(frame, "f_executable" if minor >= 13 else "f_code", "interpreter_frame.executable"),

@@ -9,6 +9,7 @@ import pytest
 
 from truthprof.model.vocabulary import UNREAD
 from truthprof.target.code import CodeCache
+from truthprof.target.labels import Labels
 from truthprof.target.locate import find_runtime
 from truthprof.target.memory import SPAN, ProcessMemory, Unreadable
 from truthprof.target.objects import Objects
@@ -61,7 +62,7 @@ def test_garbage_never_raises_and_the_reader_recovers(parked_thread, rate):
     memory, runtime = SpoiltMemory(), find_runtime(os.getpid())
     objects = Objects(memory, runtime.layout)
     codes = CodeCache(objects)
-    states, reader = ThreadStates(objects, runtime), StackReader(codes)
+    states, reader = ThreadStates(objects, runtime), StackReader(codes, Labels(objects))
     states.poll()
     reader.states = [state for state in states.known.values() if state[2] == parked_thread.native_id]
     assert reader.read(time.monotonic_ns())

@@ -15,7 +15,19 @@ def samples_of(weights, lateness=0.0, doubt=0.0, state=State.RUNNING, stack=0):
     state = zeros + state
     metrics = {"wall": weights, "cpu": weights * (state == State.RUNNING)}
     start = np.cumsum(weights) - weights
-    return Samples(start, weights, zeros, zeros + stack, state, zeros + 1.0, zeros + lateness, zeros + doubt, metrics)
+    return Samples(
+        start,
+        weights,
+        zeros,
+        zeros + stack,
+        state,
+        zeros + 1.0,
+        zeros + lateness,
+        zeros + doubt,
+        zeros,
+        zeros - 1,
+        metrics,
+    )
 
 
 def interval(samples, chosen):

@@ -7,16 +7,20 @@ import click
 
 from truthprof.cli.attach import attach
 from truthprof.cli.audit import audit
+from truthprof.cli.completion import completion
+from truthprof.cli.diff import diff
 from truthprof.cli.dump import dump
 from truthprof.cli.export import export
 from truthprof.cli.report import report
 from truthprof.cli.run import run
 from truthprof.cli.shared import complain
+from truthprof.cli.top import top
 from truthprof.errors import TruthprofError
 
 
 @click.group(
-    commands=[run, attach, report, export, dump, audit], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[run, attach, top, report, diff, export, dump, audit, completion],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="truthprof", prog_name="truthprof")
 def truthprof() -> None:

@@ -3,30 +3,45 @@ from typing import Any
 
 import click
 
-from truthprof.cli.shared import PID, complain, open_console, recording_options, require_linux
+from truthprof.cli.page import PageCommand, check_page, html_option
+from truthprof.cli.shared import PID, complain, recording_options, require_linux
 from truthprof.errors import TruthprofError
 from truthprof.record.options import Options
+from truthprof.views.console import open_console
 
 
-@click.command()
+@click.command(cls=PageCommand)
 @click.argument("pid", type=PID)
 @recording_options
-def attach(pid: int, output: Path | None, **options: Any) -> None:
+@html_option
+def attach(pid: int, output: Path | None, html: str | None, **options: Any) -> None:
     """Profile a running process and its Python descendants, until Ctrl-C or its end."""
+    record_attached(pid, output, options, html=html)
+
+
+def record_attached(
+    pid: int, output: Path | None, options: dict[str, Any], html: str | None = None, live: bool = False
+) -> None:
     require_linux()
     from truthprof.cli import recording
+    from truthprof.cli.viewer import find_terminal, live_view
     from truthprof.record.preflight import require_python
     from truthprof.views.progress import sampling_progress
 
     require_python(pid)
     title = f"process {pid}"
+    check_page(html)
     destination = recording.open_output(output, title)
-    with sampling_progress(open_console(stderr=True), title, options["duration"]) as show_progress:
-        outcome = recording.record(pid, title, destination, Options(**options), show_progress)
+    if live and (terminal := find_terminal()) is not None:
+        with live_view(terminal, destination, title, launching=False) as closed:
+            outcome = recording.record(pid, title, destination, Options(**options), lambda *_: closed())
+    else:
+        with sampling_progress(open_console(stderr=True), title, options["duration"]) as show_progress:
+            outcome = recording.record(pid, title, destination, Options(**options), show_progress)
     if not outcome.samples:
         destination.discard()
         raise TruthprofError(outcome.problems[0] if outcome.problems else f"{title} gave no sample before the end")
-    recording.finish(destination, succeeded=not outcome.cut_short)
+    recording.finish(destination, succeeded=not outcome.cut_short, html=html, on_stderr=not live)
     for problem in outcome.unrecorded_problems:
         complain(problem)
     if outcome.cut_short:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from truthprof.cli.page import PageCommand, check_page, html_option, write_page
 from truthprof.cli.program import command_for, is_python, users_python
-from truthprof.cli.shared import Number, complain, open_console, require_linux
+from truthprof.cli.shared import Number, complain, require_linux
 from truthprof.errors import TruthprofError
+from truthprof.views.console import open_console
 
 if TYPE_CHECKING:
     from truthprof.experiments.audit.profilers import Profiler
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 _RUNS_OF_A_PROGRAM = 2
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(cls=PageCommand, context_settings={"allow_interspersed_args": False})
 @click.option("--profiler", "names", multiple=True, metavar="NAME", help="[default: all that are installed]")
 @click.option("--command", "commands", multiple=True, metavar="TEXT", help="As in 'tool -o {out} {python} {script}'.")
 @click.option("--quick", is_flag=True, help="Take under a minute for each profiler, and find only larger faults.")
@@ -28,6 +30,7 @@ _RUNS_OF_A_PROGRAM = 2
 @click.option("--python", "pythons", multiple=True, metavar="PATH", help="Where to look for profilers, and run them.")
 @click.option("--at", multiple=True, metavar="FUNCTION|FILE:LINE", help="The code to slow down in PROGRAM.")
 @click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
+@html_option
 @click.argument("program", nargs=-1, metavar="[-- python PROGRAM [ARGS]...]")
 def audit(
     names: tuple[str, ...],
@@ -39,6 +42,7 @@ def audit(
     pythons: tuple[str, ...],
     at: tuple[str, ...],
     as_json: bool,
+    html: str | None,
     program: tuple[str, ...],
 ) -> None:
     """Measure whether profilers tell the truth.
@@ -49,11 +53,12 @@ def audit(
     require_linux()
     from truthprof.experiments.audit import known, own_program, profilers
     from truthprof.experiments.audit.cases import select_cases
-    from truthprof.views import audit_json, audit_terminal
+    from truthprof.views import audit_json, scoreboard
     from truthprof.views.progress import task_progress
 
     if (cases or seconds or pythons) if program else at:
         raise click.UsageError("--at is for a PROGRAM of your own; --case, --seconds and --python are for the others")
+    check_page(html)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # So that the trial under way is ended.
     if program:
         python, *arguments = _python_command(program)
@@ -63,21 +68,23 @@ def audit(
             subject = own_program.Program(arguments, profilers.named("truthprof")._replace(python=python), at)
             repeats = runs or (1 if quick else _RUNS_OF_A_PROGRAM)
             slopes = [subject.audit(p, repeats, partial(show, p.name)) for p in chosen]
-        if as_json:
-            click.echo(json.dumps(audit_json.program_report(slopes)))
-        else:
-            audit_terminal.show_program_audits(open_console(), slopes)
-        return
-    effort = known.QUICK if quick else known.FULL
-    effort = effort._replace(runs=runs or effort.runs, seconds=seconds or effort.seconds)
-    selected = select_cases(cases)
-    chosen = _choose(names, commands, [_executable(python) for python in pythons] or _usual_pythons())
-    with task_progress(open_console(stderr=True)) as show:
-        audits = [known.audit(p, selected, effort, partial(show, p.name)) for p in chosen]
-    if as_json:
-        click.echo(json.dumps(audit_json.report(audits)))
+        fields, sections = audit_json.program_report(slopes), scoreboard.program_sections(slopes)
     else:
-        audit_terminal.show_audits(open_console(), audits)
+        effort = known.QUICK if quick else known.FULL
+        effort = effort._replace(runs=runs or effort.runs, seconds=seconds or effort.seconds)
+        selected = select_cases(cases)
+        chosen = _choose(names, commands, [_executable(python) for python in pythons] or _usual_pythons())
+        with task_progress(open_console(stderr=True)) as show:
+            audits = [known.audit(p, selected, effort, partial(show, p.name)) for p in chosen]
+        fields, sections = audit_json.report(audits), scoreboard.known_sections(audits)
+    if as_json:
+        click.echo(json.dumps(fields))
+    elif html != "-":
+        scoreboard.show_sections(open_console(), sections)
+    if html is not None:
+        from truthprof.views.html.page import render
+
+        write_page(html or "audit.html", render("audit.html", title="Profiler audit", sections=sections), [])
 
 
 def _choose(names: Sequence[str], commands: Sequence[str], pythons: list[str]) -> "list[Profiler]":

@@ -2,8 +2,9 @@ from typing import Any
 
 import click
 
-from truthprof.cli.shared import PID, capture_options, open_console, require_linux
+from truthprof.cli.shared import PID, capture_options, require_linux
 from truthprof.record.options import Options
+from truthprof.views.console import open_console
 
 
 @click.command()

@@ -2,14 +2,16 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from truthprof.cli.shared import FINDINGS_SHOWN, complain, next_step, open_console
+from truthprof.cli.page import page_beside, write_page
+from truthprof.cli.shared import complain
 from truthprof.errors import TruthprofError
 from truthprof.record.options import Options
 from truthprof.record.output import Output
-from truthprof.record.session import Outcome, Session
+from truthprof.record.session import OnStep, Outcome, Session
+from truthprof.views.console import next_step, open_console
 
 
 def open_output(path: Path | None, title: str) -> Output:
@@ -22,19 +24,20 @@ def record(
     title: str,
     output: Output,
     options: Options,
-    show_progress: Callable[[float, int], None] | None = None,
+    on_step: OnStep | None = None,
 ) -> Outcome:
     try:
-        return Session(program, title, output, options).record(show_progress)
+        return Session(program, title, output, options).record(on_step)
     except TruthprofError:
         output.discard()
         raise
 
 
-def finish(output: Output, succeeded: bool) -> None:
-    """Give the recording its final name, and show the first screen on stderr."""
+def finish(output: Output, succeeded: bool, html: str | None, on_stderr: bool = True) -> None:
+    """Give the recording its final name, and show the first screen."""
     from truthprof.formats.loading import load
     from truthprof.model.tally import Tally
+    from truthprof.views.findings import FINDINGS_SHOWN
     from truthprof.views.terminal import show_findings
 
     try:
@@ -43,9 +46,16 @@ def finish(output: Output, succeeded: bool) -> None:
         complain(f"cannot rename {output.path}: {error.strerror}")
     # The program's exit status must get through even if nobody is left to read the report.
     with contextlib.suppress(OSError, SystemExit):
-        console = open_console(stderr=True)
-        hint = next_step(output.path) if output.path else None
+        console, profile = open_console(stderr=on_stderr), load(output.readable())
+        hint = next_step(output.path) if output.path and html is None else None
         console.print()
-        show_findings(console, Tally(load(output.readable()), "wall", fold_idle=True), FINDINGS_SHOWN, hint)
+        show_findings(console, Tally(profile, "wall", fold_idle=True), FINDINGS_SHOWN, hint)
         if output.earlier:
             complain(f"the earlier recording is now {output.earlier}")
+        if html is not None:
+            from truthprof.views.html.report import render_report
+
+            try:
+                write_page(html or page_beside(output.path or Path()), render_report(profile, "wall"), [])
+            except TruthprofError as error:
+                complain(str(error))

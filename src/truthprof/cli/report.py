@@ -1,27 +1,38 @@
 import json
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, get_args
 
 import click
 
-from truthprof.cli.shared import FINDINGS_SHOWN, load_selection, next_step, open_console, selection_options
-
-if TYPE_CHECKING:
-    from truthprof.model.tally import Grouping
+from truthprof.cli.page import PageCommand, html_option, page_beside, write_page
+from truthprof.cli.shared import load_selection, selection_options
+from truthprof.model.vocabulary import Grouping
+from truthprof.views.console import next_step, open_console
 
 _ROWS_SHOWN = 20
 
 
-@click.command()
+@click.command(cls=PageCommand)
 @selection_options
-@click.option("--by", type=click.Choice(["function", "line", "stack", "thread"]), help="Show a table instead.")
+@click.option("--by", type=click.Choice(get_args(Grouping)), help="Show a table instead.")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="How many findings or rows; 0 for all.")
 @click.option("--idle", is_flag=True, help="Do not fold idle threads.")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings and the table as JSON.")
-def report(by: "Grouping | None", limit: int | None, idle: bool, as_json: bool, **selection: Any) -> None:
+@html_option
+def report(
+    file: Path, by: Grouping | None, limit: int | None, idle: bool, as_json: bool, html: str | None, **selection: Any
+) -> None:
     """Show what is most worth fixing in a recording, or in another profiler's file."""
     from truthprof.model.tally import Tally
+    from truthprof.views.findings import FINDINGS_SHOWN
 
-    profile, metric = load_selection(**selection)
+    profile, metric = load_selection(file, **selection)
+    if html is not None:
+        from truthprof.views.html.report import render_report
+
+        write_page(html or page_beside(file), render_report(profile, metric, fold_idle=not idle), [file])
+        if not as_json:
+            return
     tally = Tally(profile, metric, fold_idle=not idle and by != "thread")
     if as_json:
         from truthprof.views.as_json import report as make_report
@@ -34,5 +45,4 @@ def report(by: "Grouping | None", limit: int | None, idle: bool, as_json: bool, 
     if by:
         show_table(open_console(), tally, by, _ROWS_SHOWN if limit is None else limit or None)
     else:
-        hint = next_step(selection["file"])
-        show_findings(open_console(), tally, FINDINGS_SHOWN if limit is None else limit or None, hint)
+        show_findings(open_console(), tally, FINDINGS_SHOWN if limit is None else limit or None, next_step(file))

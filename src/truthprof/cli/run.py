@@ -3,29 +3,49 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from truthprof.cli.page import PageCommand, check_page, html_option
 from truthprof.cli.program import command_for, is_python, title_for
-from truthprof.cli.shared import complain, recording_options, require_linux
+from truthprof.cli.shared import FILE, complain, recording_options, require_linux
 from truthprof.record.options import Options
 
+if TYPE_CHECKING:
+    from truthprof.record.output import Output
 
-class _RunCommand(click.Command):
+
+class _RunCommand(PageCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         given = list(args)
         rest = super().parse_args(ctx, args)
-        ours = given[: len(given) - len(ctx.params["program"] or ())]
+        ours = given[: len(given) - len(ctx.params.get("program") or ())]
         ctx.params["is_command"] = ours[-1:] == ["--"]
         return rest
 
 
 @click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
 @recording_options
+@html_option
+@click.option("--live", is_flag=True, help="Watch it as it runs. What it prints is shown when the view closes.")
 @click.option("-m", "is_module", is_flag=True, help="Run a module, as `python -m` does.")
-@click.argument("program", nargs=-1, required=True, metavar="(SCRIPT | -m MODULE | -- COMMAND) [ARGS]...")
-def run(program: tuple[str, ...], is_module: bool, is_command: bool, output: Path | None, **options: Any) -> None:
+@click.argument(
+    "program",
+    nargs=-1,
+    required=True,
+    shell_complete=FILE.shell_complete,
+    metavar="(SCRIPT | -m MODULE | -- COMMAND) [ARGS]...",
+)
+def run(
+    program: tuple[str, ...],
+    is_module: bool,
+    is_command: bool,
+    output: Path | None,
+    html: str | None,
+    live: bool,
+    **options: Any,
+) -> None:
     """Run a program and profile it, with all its threads and Python descendants.
 
     The report goes to stderr, and the exit status is the program's.
@@ -35,13 +55,19 @@ def run(program: tuple[str, ...], is_module: bool, is_command: bool, output: Pat
 
     command = command_for(program, is_module, is_command)
     title = title_for(command)
+    check_page(html)
+    if html == "-":
+        raise click.UsageError("stdout is the program's; name a file for --html")
     destination = recording.open_output(output, title)
-    outcome = recording.record(command, title, destination, Options(**options))
+    with _watching(destination, title) if live else contextlib.nullcontext():
+        outcome = recording.record(command, title, destination, Options(**options))
     status = os.waitstatus_to_exitcode(outcome.wait_status or 0)
     with contextlib.suppress(OSError):
         # A Python that ends within a few milliseconds is no failure of ours, nor of the user's.
         if outcome.samples or (not outcome.problems and (outcome.found_python or is_python(command))):
-            recording.finish(destination, succeeded=status == 0 and outcome.samples > 0 and not outcome.cut_short)
+            recording.finish(
+                destination, succeeded=status == 0 and outcome.samples > 0 and not outcome.cut_short, html=html
+            )
             for problem in outcome.unrecorded_problems:
                 complain(problem)
         else:
@@ -49,6 +75,15 @@ def run(program: tuple[str, ...], is_module: bool, is_command: bool, output: Pat
             destination.discard()
             complain(outcome.problems[0] if outcome.problems else f"{title} started no Python process")
     _exit_like(status)
+
+
+def _watching(destination: "Output", title: str) -> contextlib.AbstractContextManager[object]:
+    from truthprof.cli.viewer import find_terminal, live_view
+
+    if (terminal := find_terminal()) is None:
+        complain("there is no terminal, so no live view")
+        return contextlib.nullcontext()
+    return live_view(terminal, destination, title, launching=True)
 
 
 def _exit_like(status: int) -> NoReturn:

@@ -2,9 +2,8 @@
 
 import math
 import re
-import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
@@ -15,13 +14,11 @@ from truthprof.model.text import printable
 from truthprof.record.options import MAX_RATE, CaptureMode, Options, Priority
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from truthprof.model.profile import Profile, Unit
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-FINDINGS_SHOWN = 5
+FILE = click.Path(readable=False, path_type=Path)
 PID = click.IntRange(1, 1 << 22)
 
 
@@ -40,6 +37,13 @@ def pattern(text: str) -> re.Pattern[str]:
         return re.compile(text)
     except re.error as error:
         raise click.BadParameter(f"{text!r} is not a regular expression: {error}") from None
+
+
+def label(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise click.BadParameter(f"{text!r} is not KEY=VALUE")
+    return key, value
 
 
 def unit_size(text: str) -> "tuple[float, Unit]":
@@ -81,74 +85,98 @@ def capture_options(command: Command) -> Command:
 
 def recording_options(command: Command) -> Command:
     return _all_of(
-        click.option("-o", "--output", type=Path, metavar="FILE", help="Where to record.  [default: NAME.tprof]"),
+        click.option("-o", "--output", type=FILE, metavar="FILE", help="Where to record.  [default: NAME.tprof]"),
         click.option("--rate", type=Number(1, MAX_RATE), metavar="HZ", help="A fixed rate.  [default: 1,000, easing]"),
         click.option("--duration", type=Number(0, min_open=True), metavar="S", help="Stop recording after this long."),
         capture_options,
     )(command)
 
 
-def selection_options(command: Command) -> Command:
-    """The arguments of `load_selection`."""
+def filter_options(command: Command) -> Command:
+    """A metric, and the arguments of `load_filtered`."""
     return _all_of(
-        click.argument("file", type=Path),
         click.option("--metric", metavar="NAME", help="wall, cpu, or one that the file names.  [default: its first]"),
         click.option("--unit", type=unit_size, metavar="SIZE", help="What one count stands for, such as 10ms or us."),
         click.option("--focus", type=pattern, multiple=True, help="Only stacks with a matching function or file."),
         click.option("--ignore", type=pattern, multiple=True, help="Leave out stacks with a matching frame."),
         click.option("--hide", type=pattern, multiple=True, help="Charge matching frames to their callers."),
         click.option("--thread", type=pattern, help="Only threads with this name, thread id or process id."),
+        click.option("--label", type=label, multiple=True, metavar="KEY=VALUE", help="Only samples with this label."),
         click.option("--from", "since", type=Number(0), metavar="S", help="Only from this second on."),
         click.option("--to", "until", type=Number(0), metavar="S", help="Only up to this second."),
         click.option("--salvage", is_flag=True, help="Read what is left of a truncated or damaged file."),
     )(command)
 
 
-def load_selection(
+def selection_options(command: Command) -> Command:
+    """The arguments of `load_selection`."""
+    return _all_of(click.argument("file", type=FILE), filter_options)(command)
+
+
+def load_filtered(
     file: Path,
-    metric: str | None,
     unit: "tuple[float, Unit] | None",
     focus: tuple[re.Pattern[str], ...],
     ignore: tuple[re.Pattern[str], ...],
     hide: tuple[re.Pattern[str], ...],
     thread: re.Pattern[str] | None,
+    label: tuple[tuple[str, str], ...],
     since: float | None,
     until: float | None,
     salvage: bool,
-) -> "tuple[Profile, str]":
+    counts_only: bool = False,
+) -> "Profile":
+    """With `counts_only`, `unit` is passed over for a file that has its own."""
     from truthprof.formats.loading import load
     from truthprof.model import transforms
 
-    profile = whole = load(file, salvage)
-    if unit:
+    profile = load(file, salvage)
+    if not len(profile.samples):
+        raise TruthprofError(f"{file} holds no samples: the program ended before the first one")
+    if unit and not (counts_only and profile.units[profile.default_metric] != "count"):
         profile = transforms.with_unit(profile, *unit)
-    metric = metric or profile.default_metric
     if thread:
         profile = transforms.select_threads(profile, thread)
     if since is not None or until is not None:
+        if profile.known.timeline and (since or 0) >= profile.elapsed:
+            raise TruthprofError(f"no sample in {file} ({profile.elapsed:.2f} s long) passes the filters")
         profile = transforms.clip_time(profile, since or 0, math.inf if until is None else until)
+    for key, value in label:
+        profile = transforms.select_labels(profile, {key: value})
     for transform, patterns in [(transforms.focus, focus), (transforms.ignore, ignore), (transforms.hide, hide)]:
         for expression in patterns:
             profile = transform(profile, expression)
-    if not len(whole.samples):
-        raise TruthprofError(f"{file} holds no samples: the program ended before the first one")
-    if not profile.total(metric) + profile.total(profile.default_metric):
-        length = f" ({whole.elapsed:.2f} s long)" if whole.known.timeline else ""
-        raise TruthprofError(f"no sample in {file}{length} passes the filters")
+    return profile
+
+
+def load_selection(file: Path, metric: str | None, **filters: Any) -> "tuple[Profile, str]":
+    profile = load_filtered(file, **filters)
+    metric = metric or profile.default_metric
+    if not (profile.total(metric) or profile.total(profile.default_metric)):
+        raise TruthprofError(f"no sample in {file} passes the filters")
     return profile, metric
 
 
-def open_console(stderr: bool = False) -> "Console":
-    from rich.console import Console
+def write_output(output: str, chunks: Iterator[bytes], inputs: Sequence[Path]) -> None:
+    """`-` stands for stdout."""
+    first = next(chunks, b"")  # A format that cannot hold the profile says so before any file is touched.
+    try:
+        refuse_to_lose(Path(output), inputs)
+        with click.open_file(output, "wb") as out:
+            out.write(first)
+            out.writelines(chunks)
+            out.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise TruthprofError(f"cannot write {output}: {error.strerror}") from None
 
-    console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200  # A file has no edge to wrap at.
-    return console
 
+def refuse_to_lose(output: Path, inputs: Sequence[Path]) -> None:
+    from truthprof.formats.tprof.schema import is_recording
 
-def next_step(recording: Path) -> str:
-    return f"truthprof report {shlex.quote(str(recording))} --by function"
+    if is_recording(output) or (output.is_file() and any(map(output.samefile, inputs))):
+        raise TruthprofError(f"{output} is a recording, and would be lost; choose another name")
 
 
 def complain(message: str) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.units import FINE_UNITS
 from truthprof.model.arrays import Floats, Ids
-from truthprof.model.profile import Frame, Known, Profile, Provenance, Samples, Thread, Unit
+from truthprof.model.profile import NO_JOB, Frame, Known, Profile, Provenance, Samples, Thread, Unit
 from truthprof.model.stacks import NO_STACK, Stacks
 
 MAX_DEPTH = 250_000
@@ -89,6 +89,8 @@ class Draft:
     def __init__(self, source: Source, format: str) -> None:
         self.frames: Numbering[Frame] = Numbering()
         self.threads: Numbering[Thread] = Numbering()
+        self.label_sets: Numbering[tuple[tuple[str, str], ...]] = Numbering()
+        self.label_sets[()] = 0
         self.title, self.elapsed = source.name, math.nan
         self._format = format
 
@@ -101,6 +103,7 @@ class Draft:
         thread: ArrayLike | None = None,
         when: tuple[ArrayLike, ArrayLike] | None = None,
         observations: ArrayLike | None = None,
+        labels: ArrayLike = 0,
         estimated: bool = False,
     ) -> Profile:
         """The arguments after `stacks` are columns, or one value for all rows. `when` is a start and a duration."""
@@ -136,6 +139,8 @@ class Draft:
             observations=column(1 if observations is None else observations),
             lateness=column(0),
             doubt=column(0),
+            labels=np.broadcast_to(np.asarray(labels, np.int64), ids.shape),
+            job=np.broadcast_to(np.int64(NO_JOB), ids.shape),
             weights=weights,
         )
         return Profile(
@@ -150,6 +155,7 @@ class Draft:
             Known(
                 sample_count=observations is not None, timeline=bool(when), paths="estimated" if estimated else "seen"
             ),
+            label_sets=tuple(map(dict, self.label_sets)),
         )
 
 

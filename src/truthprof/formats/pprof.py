@@ -24,6 +24,7 @@ _MOST_FRAMES = 500_000_000
 #: Messages that are joined parse as one, with their lists joined. This one goes between samples, to tell them apart.
 _BOUNDARY = SampleMessage(location_id=[0], value=[0], label=[{"key": -1}]).SerializeToString()
 _PID, _TID, _THREAD_NAME = "process id", "thread id", "thread name"
+_THREAD_KEYS = {_PID, _TID, _THREAD_NAME, "pid", "tid", "thread"}
 _TEXT = bytes([9, 10, 12, 13, 27, *range(32, 256)])
 #: The first byte of any field of a profile.
 _TAGS = bytes([10, 18, 26, 34, 42, 50, 56, 64, 72, 80, 90, 96, 104, 106, 112, 120])
@@ -50,7 +51,10 @@ def write(profile: Profile, metric: str) -> Iterator[bytes]:
     message = ProfileMessage(drop_frames=strings[""], default_sample_type=strings[metric])
     message.duration_nanos = 0 if np.isnan(profile.elapsed) else round(profile.elapsed * 1e9)
     rows = samples.stack >= 0
-    pairs, pair = np.unique(samples.thread[rows] * len(profile.stacks) + samples.stack[rows], return_inverse=True)
+    owners, owner = np.unique(
+        samples.thread[rows] * len(profile.label_sets) + samples.labels[rows], return_inverse=True
+    )
+    pairs, pair = np.unique(owner * len(profile.stacks) + samples.stack[rows], return_inverse=True)
     columns = []
     for name, unit in profile.units.items():
         scale, unit_name = FINE_UNITS[unit]
@@ -59,18 +63,18 @@ def write(profile: Profile, metric: str) -> Iterator[bytes]:
     labels = [
         [{"key": strings[_THREAD_NAME], "str": strings[thread.name]}] * (thread != ANY_THREAD)
         + [{"key": strings[key], "num": number} for key, number in [(_PID, thread.pid), (_TID, thread.tid)] if number]
-        for thread in profile.threads
+        + [{"key": strings[key], "str": strings[value]} for key, value in profile.label_sets[label_set].items()]
+        for number, label_set in (divmod(key, len(profile.label_sets)) for key in owners.tolist())
+        for thread in [profile.threads[number]]
     ]
     for key, *values in zip(pairs.tolist(), *columns, strict=True):
-        thread, stack = divmod(key, len(profile.stacks))
+        place, stack = divmod(key, len(profile.stacks))
         ids = [locations[frame] + 1 for frame in reversed(outline.path(stack))]
-        message.sample.append(SampleMessage(location_id=ids, value=values, label=labels[thread]).SerializeToString())
+        message.sample.append(SampleMessage(location_id=ids, value=values, label=labels[place]).SerializeToString())
     functions = Numbering[tuple[str, str, int]]()
     for frame, number in locations.items():
-        place = outline.frames[frame]
-        message.location.add(
-            id=number + 1, line=[{"function_id": functions[place.function_key] + 1, "line": place.line}]
-        )
+        site = outline.frames[frame]
+        message.location.add(id=number + 1, line=[{"function_id": functions[site.function_key] + 1, "line": site.line}])
     for (name, file, line), number in functions.items():
         # Without a system name, pprof does not try to demangle `<module>` away.
         message.function.add(id=number + 1, name=strings[name], filename=strings[file], start_line=line)
@@ -85,8 +89,9 @@ class _Reader:
         if self._strings.get(0) != "" or not message.sample_type:
             raise Unreadable("it is truncated, or lacks its strings or sample types")
         check_metric_count(len(message.sample_type))
-        self._paths, self._threads = Paths(), list[int]()
-        self._thread_of = Numbering[tuple[tuple[int, int, int], ...]](self._thread)
+        #: Each sample's labels, by the number of their combination.
+        self._paths, self._owners = Paths(), list[int]()
+        self._owner_of = Numbering[tuple[tuple[int, int, int], ...]]()
         chains = self._locations()
         self._location_ids = np.array([*sorted(chains)], np.uint64)
         ordered = [chains[location] for location in sorted(chains)]
@@ -108,7 +113,8 @@ class _Reader:
         self._draft.elapsed = message.duration_nanos / 1e9 if message.duration_nanos > 0 else np.nan
         del message, samples, kind, self._message
         metrics = {name: metrics[name] for name in sorted(metrics, key=default.__ne__)}
-        return self._draft.finish(*self._paths.intern(), metrics, thread=self._threads, observations=counts)
+        thread, labels = np.array(list(map(self._owner, self._owner_of)), np.int64).reshape(-1, 2)[self._owners].T
+        return self._draft.finish(*self._paths.intern(), metrics, thread=thread, labels=labels, observations=counts)
 
     def _locations(self) -> dict[int, list[int]]:
         """Each one's frames, innermost first. Id 0, which no file may use, has none."""
@@ -144,20 +150,21 @@ class _Reader:
         self._paths.add_leaf_first(frames, ends[ids == 0])
 
         if len(joined.label) == len(batch):
-            self._threads += [self._thread_of[()]] * len(batch)
+            self._owners += [self._owner_of[()]] * len(batch)
         else:
             labels: list[tuple[int, int, int]] = []
             for label in joined.label:
                 if label.key >= 0:
                     labels.append((label.key, label.str, label.num))
                 else:
-                    self._threads.append(self._thread_of[tuple(labels)])
+                    self._owners.append(self._owner_of[tuple(labels)])
                     labels.clear()
-        if len(self._threads) != len(self._paths.ends):
+        if len(self._owners) != len(self._paths.ends):
             raise KeyError
         return values.reshape(-1, width + 1)[:, :width]
 
-    def _thread(self, labels: tuple[tuple[int, int, int], ...]) -> int:
+    def _owner(self, labels: tuple[tuple[int, int, int], ...]) -> tuple[int, int]:
+        """The thread that the labels name, and the set of the others that are text."""
         named = {
             self._strings[key].replace("_", " "): self._strings[text] or str(number) for key, text, number in labels
         }
@@ -166,4 +173,6 @@ class _Reader:
             for long, short in [(_PID, "pid"), (_TID, "tid")]
         )
         name = named.get(_THREAD_NAME) or named.get("thread") or (f"thread {tid}" if tid else ANY_THREAD.name)
-        return self._draft.threads[Thread(pid, tid, name)]
+        others = {self._strings[key]: self._strings[text] for key, text, _ in labels if text}
+        pairs = tuple(sorted(pair for pair in others.items() if pair[0].replace("_", " ") not in _THREAD_KEYS))
+        return self._draft.threads[Thread(pid, tid, name)], self._draft.label_sets[pairs]

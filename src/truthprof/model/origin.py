@@ -6,6 +6,7 @@ from enum import IntEnum
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
 _STANDARD = re.compile(r".*/lib(?:64)?/python3\.?\d+t?(?:\.zip)?/")
 _NATIVE = re.compile(r"\.so(?:\.\d+)*$|/python[\d.]*t?$|^\[.*\]$|^~$")
+_OURS = re.compile(r"/truthprof/api/\w+\.py$")
 _LAUNCHER = re.compile(r"/bin/[^/.]+$")
 
 
@@ -17,6 +18,8 @@ class Origin(IntEnum):
 
 
 def origin_of(file: str, source: str = "") -> Origin:
+    if _OURS.search(file):
+        return Origin.RUNTIME
     if _INSTALLED.match(file):
         return Origin.LIBRARY
     if _NATIVE.search(file):

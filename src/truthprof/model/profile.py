@@ -13,6 +13,8 @@ from truthprof.model.stacks import Stacks
 Unit = Literal["seconds", "bytes", "count"]
 #: A sample taken more than this many seconds after its instant is late.
 LATE = 200e-6
+NO_JOB = -1
+LabelSet = Mapping[str, str]
 
 
 class Frame(NamedTuple):
@@ -56,6 +58,9 @@ class Samples:
     lateness: Floats
     #: The share of the row's weight that could really belong to any stack.
     doubt: Floats
+    #: An index into the profile's `label_sets`, and one into its `jobs` or else NO_JOB.
+    labels: Ids
+    job: Ids
     #: By metric, in its unit, and already scaled up: the sum over all rows is the estimate of the total.
     weights: Mapping[str, Floats]
 
@@ -74,6 +79,16 @@ class Samples:
 
 
 _COLUMNS = [column.name for column in fields(Samples) if column.name != "weights"]
+
+
+class Jobs(NamedTuple):
+    """Requests and tests, which the program timed itself."""
+
+    start: Floats = np.zeros(0)
+    duration: Floats = np.zeros(0)
+    labels: Ids = np.zeros(0, np.int64)
+    #: False for one that a filter left out.
+    kept: Flags = np.zeros(0, bool)
 
 
 class Provenance(NamedTuple):
@@ -118,6 +133,13 @@ class Profile:
     #: By metric and frame, a function's inclusive weight as the source states it. Estimated paths cannot give it
     #: where calls form cycles. It holds only while every sample keeps its stack.
     stated: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
+    #: The first is empty.
+    label_sets: tuple[LabelSet, ...] = ({},)
+    jobs: Jobs = field(default_factory=Jobs)
+    #: By file, its CRC-32 when it was recorded, or its text if it was never on disk.
+    sources: Mapping[str, int | str] = field(default_factory=dict)
+    #: The time at which `elapsed` begins. It is above zero once a later part has been selected.
+    origin: float = 0.0
 
     @property
     def default_metric(self) -> str:

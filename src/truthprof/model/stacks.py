@@ -40,6 +40,9 @@ class Stacks:
         np.cumsum(running, out=running)
         return np.maximum(running[leave] - running[enter], 0)
 
+    def depth_first_places(self) -> Ids:
+        return self._tour[0]
+
     def outermost(self, keys: Ids) -> Flags:
         """Whether no ancestor has the stack's key. Summing over these counts recursion once."""
         enter, leave = self._tour

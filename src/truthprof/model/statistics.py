@@ -32,6 +32,12 @@ def moments(samples: Samples, weights: Floats) -> list[Floats]:
     return [weights, squares, by_punctual, squares * late, weights * samples.doubt]
 
 
+def variances(samples: Samples, weights: Floats) -> Floats:
+    """By row, its part in the variance of any sum, had the number of samples been left to chance too."""
+    _, squares, _, late_squares, doubt = moments(samples, weights)
+    return squares + late_squares + doubt * weights
+
+
 def margins(part: Floats, whole: Floats) -> tuple[Floats, Floats]:
     """How far the truth may lie below and above each part's weight.
 

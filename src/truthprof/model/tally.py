@@ -1,18 +1,21 @@
 """Adds a metric up over groups of samples, and gives each sum its interval."""
 
+import copy
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
+from truthprof.errors import TruthprofError
 from truthprof.model.arrays import Flags, Floats, Ids, first_of_each, sum_by
 from truthprof.model.idleness import idle_rows, idle_threads
 from truthprof.model.profile import Frame, Profile, Thread
 from truthprof.model.stacks import Stacks, look_up
 from truthprof.model.statistics import Estimate, margins, moments
 from truthprof.model.transforms import leave_out
+from truthprof.model.vocabulary import Grouping
 
-Grouping = Literal["function", "line", "stack", "thread"]
+NO_LABEL = "[no label]"
 
 
 class Row(NamedTuple):
@@ -24,22 +27,34 @@ class Row(NamedTuple):
     source: str = ""
     stack: list[Frame] | None = None
     thread: Thread | None = None
+    #: A key and its value.
+    label: tuple[str, str] | None = None
 
 
 class Tally:
     def __init__(self, profile: Profile, metric: str, fold_idle: bool = False) -> None:
-        idle = idle_rows(profile)
-        self.idle_threads = idle_threads(profile, idle)
-        self.metric = metric
-        self.profile = leave_out(profile, idle) if fold_idle and idle.any() else profile
-        self.weights = self.profile.weights(metric)
-        self.total = float(self.weights.sum())
-        self.folded = profile.total(metric) - self.total
-        self.unit = profile.units[metric]
-        self._moments = moments(profile.samples, profile.samples.weights[metric]) if profile.known.quality else []
+        #: As it was given; `profile` lacks what is folded away.
+        self.whole = profile
+        self.idle = idle_rows(profile)
+        self.idle_threads = idle_threads(profile, self.idle)
+        self.profile = leave_out(profile, self.idle) if fold_idle and self.idle.any() else profile
+        self._weigh(metric)
         # Idle threads are a population of their own. They say nothing about the shares within the others.
         in_idle_thread = self.idle_threads[profile.samples.thread]
         self._populations = [rows for rows in (in_idle_thread, ~in_idle_thread) if rows.any()]
+
+    def of(self, metric: str) -> "Tally":
+        """The same for another metric."""
+        other = copy.copy(self)
+        other._weigh(metric)
+        return other
+
+    def _weigh(self, metric: str) -> None:
+        whole = self.whole
+        self.weights = self.profile.weights(metric)
+        self.metric, self.unit, self.total = metric, whole.units[metric], float(self.weights.sum())
+        self.folded = whole.total(metric) - self.total if self.profile is not whole else 0.0
+        self.moments = moments(whole.samples, whole.samples.weights[metric]) if whole.known.quality else []
 
     def estimate(self, rows: Flags) -> Estimate:
         rows = rows & (self.profile.samples.stack >= 0)
@@ -48,6 +63,10 @@ class Tally:
     def rows(self, grouping: Grouping, limit: int | None = None) -> list[Row]:
         """Ordered by their own weight, and then by their inclusive weight."""
         frames, stacks = self.profile.frames, self.profile.stacks
+        if grouping not in get_args(Grouping):
+            raise TruthprofError(f"cannot group by {grouping!r}, only by {', '.join(get_args(Grouping))}")
+        if grouping == "label":
+            return self._label_rows(limit)
         if grouping == "thread":
             return self._thread_rows(limit)
         lines = first_of_each(frame.line_key for frame in frames)
@@ -85,6 +104,28 @@ class Tally:
             for key, estimate in _ranked(estimates, totals, limit)
         ]
 
+    def _label_rows(self, limit: int | None) -> list[Row]:
+        """A sample counts towards each of its labels."""
+        samples, label_sets = self.profile.samples, self.profile.label_sets
+        numbers: dict[tuple[str, str] | None, int] = {}
+        members = [
+            (place, numbers.setdefault(label, len(numbers)))
+            for place, labels in enumerate(label_sets)
+            for label in labels.items() or [None]
+        ]
+        sets, groups = np.array(members).T
+        estimates = self._estimates(
+            lambda values: sum_by(
+                groups, sum_by(samples.labels, values * (samples.stack >= 0), len(label_sets))[sets], 0
+            )
+        )
+        labels = list(numbers)
+        return [
+            Row("=".join(label) if label else NO_LABEL, "", 0, estimate.value, estimate, label=label)
+            for key, estimate in _ranked(estimates, estimates[:, 0], limit)
+            for label in [labels[key]]
+        ]
+
     def _stack_rows(self, stacks: Stacks, new_ids: Ids, limit: int | None) -> list[Row]:
         groups = look_up(new_ids, self.profile.samples.stack) + 1
         estimates = self._estimates(lambda values: sum_by(groups, values, len(stacks) + 1)[1:])
@@ -101,7 +142,7 @@ class Tally:
             return np.column_stack([value, value * np.nan, value * np.nan])
         below, above = np.zeros_like(value), np.zeros_like(value)
         for rows in self._populations:
-            columns = [column * rows for column in self._moments]
+            columns = [column * rows for column in self.moments]
             part = np.array([add_up(column) for column in columns])
             down, up = margins(part, np.array([column.sum() for column in columns]))
             below, above = np.hypot(below, down), np.hypot(above, up)

@@ -1,13 +1,14 @@
 """Pure functions from one profile to another."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from truthprof.errors import TruthprofError
 from truthprof.model.arrays import Flags, Ids, divide, first_of_each
-from truthprof.model.profile import Frame, Profile, Unit
+from truthprof.model.profile import Frame, LabelSet, Profile, Thread, Unit
 from truthprof.model.stacks import DROPPED, NO_STACK, look_up
 
 _ALL_HIDDEN = Frame("[hidden]")
@@ -16,6 +17,12 @@ _ALL_HIDDEN = Frame("[hidden]")
 def focus(profile: Profile, pattern: re.Pattern[str]) -> Profile:
     """Keep the stacks that have a matching frame."""
     return leave_out(profile, ~_passes_through(profile, pattern))
+
+
+def through(profile: Profile, chosen: Callable[[Frame], bool]) -> Profile:
+    """Keep the stacks that have a chosen frame."""
+    marked = np.array(list(map(chosen, profile.frames)), bool)
+    return leave_out(profile, ~profile.stacks.containing(marked)[profile.samples.stack])
 
 
 def ignore(profile: Profile, pattern: re.Pattern[str]) -> Profile:
@@ -48,6 +55,15 @@ def select_threads(profile: Profile, pattern: re.Pattern[str]) -> Profile:
     chosen = [pattern.pattern in (str(thread.tid), str(thread.pid)) for thread in profile.threads]
     if not any(chosen):
         chosen = [thread.name == pattern.pattern or bool(pattern.search(thread.name)) for thread in profile.threads]
+    return _with_threads(profile, chosen)
+
+
+def only_thread(profile: Profile, thread: Thread) -> Profile:
+    """It is known by its ids, if it has any, since its name may change."""
+    return _with_threads(profile, [t[:2] == thread[:2] if thread.tid else t == thread for t in profile.threads])
+
+
+def _with_threads(profile: Profile, chosen: list[bool]) -> Profile:
     return replace(profile, samples=profile.samples.select(np.array(chosen, bool)[profile.samples.thread]))
 
 
@@ -68,7 +84,33 @@ def clip_time(profile: Profile, since: float, until: float) -> Profile:
         observations=np.maximum(samples.observations * kept, np.minimum(samples.observations, 1)),
         weights={metric: values * kept for metric, values in samples.weights.items()},
     )
-    return replace(profile, samples=clipped, elapsed=max(min(until, profile.elapsed) - since, 0))
+    jobs = profile.jobs
+    jobs = jobs._replace(kept=jobs.kept & (jobs.start < until) & (jobs.start + jobs.duration > since))
+    since, until = max(since, profile.origin), min(until, profile.origin + profile.elapsed)
+    return replace(profile, samples=clipped, jobs=jobs, origin=since, elapsed=max(until - since, 0))
+
+
+def restart_clock(profile: Profile) -> Profile:
+    """Count time from the start of the selected part."""
+    samples = replace(profile.samples, start=profile.samples.start - profile.origin)
+    jobs = profile.jobs._replace(start=profile.jobs.start - profile.origin)
+    return replace(profile, samples=samples, jobs=jobs, origin=0.0)
+
+
+def select_labels(profile: Profile, wanted: LabelSet) -> Profile:
+    """Keep the samples and the jobs that have all of these labels."""
+    for key in wanted.keys() - (keys := {key for labels in profile.label_sets for key in labels}):
+        raise TruthprofError(f"no sample has the label {key}; the labels here are: {', '.join(sorted(keys)) or 'none'}")
+    chosen = np.array([wanted.items() <= labels.items() for labels in profile.label_sets])
+    rows, jobs = chosen[profile.samples.labels], profile.jobs
+    kept = np.append(chosen[jobs.labels], False)
+    kept[profile.samples.job[rows]] = True  # A label that was set inside it.
+    return replace(leave_out(profile, ~rows), jobs=jobs._replace(kept=jobs.kept & kept[:-1]))
+
+
+def rename_files(profile: Profile, names: Mapping[str, str]) -> Profile:
+    frames = tuple(frame._replace(file=names.get(frame.file, frame.file)) for frame in profile.frames)
+    return replace(profile, frames=frames, sources={names.get(f, f): source for f, source in profile.sources.items()})
 
 
 def with_unit(profile: Profile, size: float, unit: Unit) -> Profile:

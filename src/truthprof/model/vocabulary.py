@@ -1,6 +1,9 @@
 """Names that the recorder and the model share. Free of numpy, which the recorder never loads."""
 
 from enum import IntEnum
+from typing import Literal
+
+Grouping = Literal["function", "line", "stack", "thread", "label"]
 
 
 class State(IntEnum):

@@ -1,10 +1,13 @@
 """Turns the sampler's batches into blocks of a recording: names each site once, and each stack."""
 
+import contextlib
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 
-from truthprof.formats.tprof.schema import NO_PARENT, Block, encode_text
+from truthprof.formats.tprof.schema import NO_PARENT, Block, decode_text, encode_text
 from truthprof.model.vocabulary import NO_PYTHON_FRAME
+from truthprof.probe.mailbox import END
 from truthprof.record.messages import Batch
 from truthprof.record.sources import Sources
 from truthprof.target.code import Site
@@ -13,11 +16,18 @@ from truthprof.target.linetable import position_of
 _NO_FRAME: Site = (NO_PYTHON_FRAME, "", 0, b"", 0)
 # A table that outgrows its limit starts afresh. That repeats entries in the file, and bounds our memory.
 _MAX_STACKS, _MAX_FRAMES, _MAX_LINETABLE_BYTES = 150_000, 25_000, 8 << 20
+#: What labels and middleware put between the program's own frames.
+_WRAPPERS, _HIDDEN = re.compile(r"/truthprof/probe/(labels|mailbox|middleware|wrapping)\.py$"), -1
+_MAX_FILES = 25_000
+_LONGEST_LABEL = 500
+_JOB_BITS = (1 << 63) - 1
 
 
 class Encoder:
     def __init__(self, origin: int, sources: Sources) -> None:
         self.block = Block()
+        #: Source code that is in no file, such as a notebook's cells. Only what was sampled is kept.
+        self.texts: Mapping[str, str] = {}
         self._origin, self._sources = origin, sources
         self._strings: dict[str, int] = {}
         self._sites: dict[Site, int] = {}
@@ -29,9 +39,18 @@ class Encoder:
         #: For each live thread: its process, and the stack id at each depth of its latest stack.
         self._threads: dict[int, tuple[int, list[int]]] = {}
         self._last_start = 0
+        self._files: set[str] = set()
+        self._label_sets: dict[tuple[tuple[str, str], ...], int] = {(): 0}
+        self._label_set_ids = itertools.count(1)
 
     def take_block(self) -> Block:
         block, self.block = self.block, Block(until=self.block.until)
+        for column in (block.labels, block.job):
+            if not any(column):
+                column.clear()
+        if len(self._label_sets) > _MAX_FRAMES:
+            self._label_sets = {(): 0}
+            self._strings.clear()
         if len(self._stacks) > _MAX_STACKS:
             self._stacks.clear()
         if len(self._sites) > _MAX_FRAMES or self._linetable_bytes > _MAX_LINETABLE_BYTES:
@@ -48,7 +67,7 @@ class Encoder:
             self._threads[next(self._thread_ids)] = pid, [NO_PARENT]
             block.threads.append((pid, tid, unseen // 1000))
         block.names += [(thread, self._string(name)) for thread, name in batch.names]
-        for thread, start, end, state, late, paused, overtaken, kept, sites in batch.samples:
+        for thread, start, end, state, late, paused, overtaken, kept, sites, text in batch.samples:
             start, end = self.microseconds(start), self.microseconds(end)
             block.thread.append(thread)
             block.start.append(start - self._last_start)
@@ -58,15 +77,42 @@ class Encoder:
             block.paused.append((paused + 500) // 1000)
             block.overtaken.append(int(overtaken))
             block.stack.append(self._stack(thread, kept, sites))
+            labels, job = self._labels(text) if text else (0, 0)
+            block.labels.append(labels)
+            block.job.append(job)
             self._last_start = start
             yield
         block.clocks += [(thread, a // 1000, b // 1000, c // 1000) for thread, a, b, c in batch.clocks]
         for thread, at, paused in batch.endings:
             block.endings.append((thread, self.microseconds(at), paused // 1000))
             del self._threads[thread]
+        for message in b"".join(batch.messages).split(END)[:-1]:
+            with contextlib.suppress(ValueError):  # One that was overwritten as it was read.
+                self._job(decode_text(message))
+
+    def finish(self) -> None:
+        self.block.texts = [(self._string(f), self._string(text)) for f, text in self.texts.items() if f in self._files]
+        self.block.finished = True
 
     def microseconds(self, instant: int) -> int:
         return (instant - self._origin) // 1000
+
+    def _labels(self, text: str) -> tuple[int, int]:
+        """The numbers of a set of labels and of a job, given as probe/labels.py writes them."""
+        entries = (entry.partition("=") for entry in text.split("\0"))
+        labels = {key: value[:_LONGEST_LABEL] for key, equals, value in entries if equals}
+        job = labels.pop("", "")
+        pairs = tuple(sorted(labels.items()))
+        if pairs not in self._label_sets:
+            self._label_sets[pairs] = next(self._label_set_ids)
+            self.block.label_sets.append([(self._string(key), self._string(value)) for key, value in pairs])
+        return self._label_sets[pairs], int(job) & _JOB_BITS if job.isdecimal() else 0
+
+    def _job(self, message: str) -> None:
+        number, started, ended, text = message.split(" ", 3)
+        start, end = self.microseconds(int(started)), self.microseconds(int(ended))
+        if end >= 0:
+            self.block.jobs.append((int(number) & _JOB_BITS, start, end - start, self._labels(text)[0]))
 
     def _stack(self, thread: int, kept: int, sites: list[Site | None]) -> int:
         pid, path = self._threads[thread]
@@ -82,6 +128,8 @@ class Encoder:
         frame = self._sites.get(site)
         if frame is None:
             frame = self._frame(pid, site)
+        if frame == _HIDDEN:
+            return parent
         key = parent << 32 | frame
         stack = self._stacks.get(key)
         if stack is None:
@@ -92,8 +140,14 @@ class Encoder:
 
     def _frame(self, pid: int, site: Site) -> int:
         function, file, first_line, linetable, instruction = site
+        if _WRAPPERS.search(file):
+            return _HIDDEN
         position = position_of(linetable, first_line, instruction)
         source = self._sources.line(pid, file, position.line) if file else ""
+        if file not in self._files and len(self._files) < _MAX_FILES:
+            self._files.add(file)
+            if whole := self._sources.read(pid, file):
+                self.block.files.append((self._string(file), whole.checksum))
         record = self._string(function), self._string(file), self._string(source), first_line, *position
         if record not in self._frames:
             self._frames[record] = next(self._frame_ids)

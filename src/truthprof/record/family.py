@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from truthprof.errors import TruthprofError
+from truthprof.record.kernel import OUR_NAME
 from truthprof.record.messages import Dropped, Watch
 from truthprof.record.sampler import describe_failure
 from truthprof.target.locate import find_runtime
@@ -25,6 +26,8 @@ class _Candidate:
     image: object = None
     since: float = 0.0
     search_at: float = 0.0
+    #: Why the kernel keeps us out. The process may yet admit us, as pytest's workers do.
+    refusal: str | None = None
 
 
 class Family:
@@ -32,7 +35,7 @@ class Family:
         """Follows the descendants of `ancestor`. The processes in `outsiders` are known not to be among them."""
         #: When a process last appeared or became another program.
         self.changed_at = time.monotonic()
-        self._members = {ancestor}
+        self._ancestor, self._members = ancestor, {ancestor}
         self._seen = outsiders
         self._candidates: dict[int, _Candidate] = {}
         self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
@@ -78,14 +81,20 @@ class Family:
                 found = self._examine(pid, candidate)
             except GONE:
                 del self._candidates[pid]
+                if candidate.refusal:
+                    yield Dropped(pid, 0, candidate.refusal)
                 continue
             if found:
                 del self._candidates[pid]
                 yield found
 
+    def refusals(self) -> list[Dropped]:
+        """The processes that still keep us out."""
+        return [Dropped(pid, 0, candidate.refusal) for pid, candidate in self._candidates.items() if candidate.refusal]
+
     def _examine(self, pid: int, candidate: _Candidate) -> Watch | Dropped | None:
         stat, now = read_stat(pid), time.monotonic()
-        if stat.ended:
+        if stat.ended or stat.image[0].startswith(OUR_NAME):
             raise ProcessLookupError
         if stat.image != candidate.image:
             candidate.image = stat.image
@@ -96,9 +105,12 @@ class Family:
         try:
             runtime = find_runtime(pid, self._usual_address)
         except (OSError, TruthprofError) as failure:
-            lasting = isinstance(failure, TruthprofError) or now > candidate.since + _LASTING_REFUSAL
-            problem = lasting and describe_failure(pid, failure)
-            return Dropped(pid, 0, problem) if problem else None
+            if isinstance(failure, TruthprofError):
+                return Dropped(pid, 0, str(failure))
+            if now > candidate.since + _LASTING_REFUSAL:
+                candidate.refusal = describe_failure(pid, failure)
+            return Dropped(pid, 0, candidate.refusal) if candidate.refusal and pid == self._ancestor else None
+        candidate.refusal = None
         if runtime is None:
             return None
         self._usual_address = runtime.address  # Forked children have theirs in the same place.

@@ -8,6 +8,8 @@ libc = ctypes.PyDLL(None, use_errno=True)
 
 _PR_SET_NAME, _PR_SET_TIMERSLACK, _PR_SET_CHILD_SUBREAPER = 15, 29, 36
 _MOST_FILES = 1 << 20
+#: How the names of our own helper processes begin. No recording follows them.
+OUR_NAME = b"tprof-"
 
 
 def checked(result: int) -> int:

@@ -44,8 +44,8 @@ class Failed(NamedTuple):
 
 
 #: Thread, start, end, state, lateness, our pauses of the thread since its last sample, whether it began
-#: to run only after the instant, how many sites of the last stack remain, and the sites that follow them.
-Sample = tuple[int, int, int, int, int, int, bool, int, list[Site | None]]
+#: to run only after the instant, how many sites of the last stack remain, the sites that follow them, and labels.
+Sample = tuple[int, int, int, int, int, int, bool, int, list[Site | None], str]
 
 
 class Batch(NamedTuple):
@@ -59,6 +59,8 @@ class Batch(NamedTuple):
     clocks: list[tuple[int, int, int, int]]
     #: Thread, when it ended, and our pause of it at its last sample.
     endings: list[tuple[int, int, int]]
+    #: What the programs have posted in their mailboxes.
+    messages: list[bytes]
 
 
 class Delivery(NamedTuple):

@@ -1,6 +1,8 @@
 """What users can choose about a recording."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
+
+from truthprof.errors import TruthprofError
 
 CaptureMode = Literal["preempt", "stop"]
 Priority = Literal["real-time", "short-slice", "normal"]
@@ -15,3 +17,13 @@ class Options(NamedTuple):
     capture: CaptureMode = "preempt"
     #: The most urgent scheduling that the sampler may ask for.
     priority: Priority = "real-time"
+
+
+def checked(options: Options) -> Options:
+    """For callers that no command line stands before."""
+    if options.rate is not None and not (isinstance(options.rate, int | float) and 1 <= options.rate <= MAX_RATE):
+        raise TruthprofError(f"the rate must be a number from 1 to {MAX_RATE:,}")
+    for name, choices in [("capture", get_args(CaptureMode)), ("priority", get_args(Priority))]:
+        if getattr(options, name) not in choices:
+            raise TruthprofError(f"{name} must be one of {', '.join(choices)}")
+    return options

@@ -69,6 +69,8 @@ class WatchedProcess:
     def review(self, tick: Tick) -> None:
         """Sample the threads that this tick's visits show to be new or awake."""
         self._ticks += 1
+        if self.target.labels.variable:  # At every tick, since the mailbox ends with its process.
+            self._collect_messages()
         outdated = False
         for thread in self.watched.values():
             reader = thread.thread.reader
@@ -109,12 +111,19 @@ class WatchedProcess:
             self.target.states.rescan()
         for native in self.target.find_native_threads():
             self._watch(native, tick)
+        self._collect_messages()
 
     def finish(self, at: int) -> None:
+        with contextlib.suppress(OSError):
+            self._collect_messages()
         for tid in list(self._parked):
             self._unpark(tid)
         for thread in list(self.watched.values()):
             self._end(thread, at, 0)
+
+    def _collect_messages(self) -> None:
+        if messages := self.target.labels.take_messages():
+            self._batch.messages.append(messages)
 
     def _catch_up(self, tick: Tick) -> list[WatchedThread]:
         changed = [self._watch(thread, tick) for thread in self.target.update()]

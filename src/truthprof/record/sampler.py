@@ -30,7 +30,7 @@ class Sampler:
     def __init__(self, link: Link, capture: Capture, options: Options, forward: Callable[[Forward], None]) -> None:
         self._link, self._capture, self._options, self._forward = link, capture, options, forward
         self._processes: list[WatchedProcess] = []
-        self._batch = Batch([], [], [], [], [])
+        self._batch = Batch([], [], [], [], [], [])
         self._numbers = itertools.count()
         self._dropped: list[Dropped] = []
         self._schedule = Schedule(KernelTimers(), random.random, choose_period(options.rate, 0, 0))

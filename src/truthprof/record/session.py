@@ -32,6 +32,9 @@ _REPORTS_AT_ONCE = 20
 _ENDS_AN_ATTACHMENT = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _MAX_NOTES = 20
 
+#: Called often, with the seconds and the samples so far. It may return True to end the recording.
+OnStep = Callable[[float, int], bool | None]
+
 
 class Outcome(NamedTuple):
     #: The program's wait status, if we launched it.
@@ -56,8 +59,8 @@ class Session:
         self._signals = {signal.SIGCHLD, *(_ENDS_AN_ATTACHMENT if self._attached else FORWARDED)}
         self._began = self._written_at = self._looked_at = time.monotonic()
         self._sources = Sources()
-        self._encoder = Encoder(time.monotonic_ns(), self._sources)
-        self._encoder.block.facts = Facts(encode_text(title), time.time(), options.capture)
+        self.encoder = Encoder(time.monotonic_ns(), self._sources)
+        self.encoder.block.facts = Facts(encode_text(title), time.time(), options.capture)
         try:
             self._writer: Writer | None = Writer(output.descriptor)
         except OSError as error:
@@ -72,7 +75,7 @@ class Session:
         self._wait_statuses: dict[int, int] = {}
         self._family: Family
 
-    def record(self, show_progress: Callable[[float, int], None] | None = None) -> Outcome:
+    def record(self, on_step: OnStep | None = None) -> Outcome:
         """Returns when the recording is complete and, if we launched it, the program has ended."""
         inheritance = Inheritance.take()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -81,8 +84,8 @@ class Session:
             self._start(inheritance)
             while not self._root_has_ended() and (self._sampling or not self._attached):
                 self._step()
-                if show_progress:
-                    show_progress(time.monotonic() - self._began, self._samples)
+                if on_step and not self._stopping and on_step(time.monotonic() - self._began, self._samples):
+                    self._stop()
             self._stop()
             while self._sampling:
                 self._order()
@@ -157,7 +160,7 @@ class Session:
         self._order(order)
         self._found_python = True
         self._sources.add_process(order.pid, ran_before=order.cpu_counted is None)
-        self._encoder.block.pythons.append((order.pid, order.runtime.layout.version))
+        self.encoder.block.pythons.append((order.pid, order.runtime.layout.version))
 
     def _receive(self) -> None:
         try:
@@ -172,7 +175,7 @@ class Session:
         match report:
             case Delivery(batch, until, sampler_cpu):
                 # Naming much new code takes long enough for a brief process to come and go.
-                for _ in self._encoder.add(batch, until):
+                for _ in self.encoder.add(batch, until):
                     if time.monotonic() > self._looked_at + _BUSY_NAP:
                         self._look_for_pythons()
                 self._samples += len(batch.samples)
@@ -188,12 +191,14 @@ class Session:
                         self._stop()
             case Stop():
                 self._sampling, self._stopping = False, True
-                self._encoder.block.finished = True
+                for refusal in self._family.refusals():
+                    self._handle(refusal)
+                self.encoder.finish()
                 self._write()
 
     def _write(self) -> None:
         self._written_at = time.monotonic()
-        block = self._encoder.take_block()
+        block = self.encoder.take_block()
         if self._writer is None:
             return
         try:
@@ -209,7 +214,7 @@ class Session:
     def _note(self, problem: str) -> None:
         if len(self._problems) < _MAX_NOTES:
             self._problems.append(problem)
-            self._encoder.block.notes.append(printable(problem))
+            self.encoder.block.notes.append(printable(problem))
 
     def _stop(self) -> None:
         if not self._stopping:

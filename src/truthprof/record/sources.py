@@ -1,17 +1,14 @@
 """Reads source lines as the profiled process sees them, which may be in another mount namespace."""
 
 import contextlib
-import functools
-import importlib.util
 import os
-import stat
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+from truthprof.formats.python_source import SourceFile, read_source
 from truthprof.target.procfs import read_stat, seconds_since_boot
 
-_LARGEST_FILE = 4 << 20
 _LONGEST_LINE = 400
 _CLOCK_MARGIN = 1.0
 
@@ -41,15 +38,12 @@ class Sources:
 
     def line(self, pid: int, file: str, number: int) -> str:
         """Empty if it cannot be had."""
-        with contextlib.suppress(KeyError, OSError, ValueError, SyntaxError, LookupError):
+        source = self.read(pid, file)
+        return source.lines[number - 1][:_LONGEST_LINE] if source and 0 < number <= len(source.lines) else ""
+
+    def read(self, pid: int, file: str) -> SourceFile | None:
+        with contextlib.suppress(KeyError):
             view = self._views[pid]
             path = Path(f"/proc/self/fd/{view.root}/{view.cwd / file}")
-            facts = path.stat()
-            if stat.S_ISREG(facts.st_mode) and facts.st_size <= _LARGEST_FILE and facts.st_mtime < view.trusted_until:
-                return _read_lines(path, facts.st_ino, facts.st_mtime_ns)[number - 1][:_LONGEST_LINE]
-        return ""
-
-
-@functools.lru_cache(maxsize=16)
-def _read_lines(path: Path, *_version: int) -> list[str]:
-    return importlib.util.decode_source(path.read_bytes()).split("\n")
+            return read_source(path, view.trusted_until)
+        return None

@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Sequence
 
 from truthprof.errors import TruthprofError
-from truthprof.record.kernel import allow_many_files, name_this_process
+from truthprof.record.kernel import OUR_NAME, allow_many_files, name_this_process
 from truthprof.record.launch import Inheritance, forward_unless_received, launch
 from truthprof.record.messages import Failed, Launched, Link
 from truthprof.record.modes import open_capture
@@ -49,7 +49,7 @@ def _serve(link: Link, options: Options, program: Sequence[str] | int, inheritan
         return
     link.sampler_end.send(Launched(pid))
     inheritance.release()
-    name_this_process(b"tprof-sampler")
+    name_this_process(OUR_NAME + b"sampler")
     allow_many_files()
     gc.freeze()
     become_punctual(options.priority)

@@ -35,6 +35,8 @@ class Layout(msgspec.Struct, frozen=True):
     state_interp: int
     state_frame: int
     state_tid: int
+    state_context: int
+    context_items: int
     frame_code: int
     frame_previous: int
     frame_instruction: int
@@ -116,6 +118,8 @@ def published_layout(memory: Memory, runtime: int) -> Layout | None:
             f"its CPython {version} has a layout that truthprof does not know;"
             " builds that are patched or use --with-trace-refs are not supported"
         )
+    # The context is not published. It lies a little after the thread's id, and has always moved with it.
+    published["state_context"] = table.offsets["state_context"] + published["state_tid"] - table.offsets["state_tid"]
     return Layout(version, minor, **table.offsets | published)
 
 

@@ -42,8 +42,8 @@ class Objects:
     def text(self, address: int) -> str:
         return self.text_and_storage(address)[0]
 
-    def text_and_storage(self, address: int) -> tuple[str, tuple[int, bytes]]:
-        """A str, cut at 4,096 characters, with the address and the bytes of its characters."""
+    def text_and_storage(self, address: int, longest: int = _MAX_TEXT) -> tuple[str, tuple[int, bytes]]:
+        """A str, cut at `longest` characters, with the address and the bytes of its characters."""
         length, state = self.members(self._str, address)
         state >>= self.layout.str_kind_shift
         width = state & 7
@@ -53,7 +53,7 @@ class Objects:
             start = self.word(address + self.layout.str_compact_data)
         else:
             start = address + (self.layout.str_ascii_data if state & _ASCII else self.layout.str_compact_data)
-        data = self.memory.read(start, min(length, _MAX_TEXT) * width)
+        data = self.memory.read(start, min(length, longest) * width)
         try:
             return data.decode(_CODECS[width], "surrogatepass"), (start, data)
         except UnicodeDecodeError:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from truthprof.target.code import CodeCache
+from truthprof.target.labels import Labels
 from truthprof.target.locate import Runtime
 from truthprof.target.memory import ProcessMemory
 from truthprof.target.objects import Objects
@@ -30,6 +31,7 @@ class PythonProcess:
         self.states = ThreadStates(self.objects, runtime)
         #: By inner id. Threads that run no Python are here too, with no states.
         self.threads: dict[int, Thread] = {}
+        self.labels = Labels(self.objects)
         self._codes = CodeCache(self.objects)
         self._folder = f"/proc/{pid}/task"
         *outer_ids, self.main_tid = namespace_ids(pid)
@@ -88,6 +90,6 @@ class PythonProcess:
         for tid in sorted(tids):
             with contextlib.suppress(*GONE):
                 inner_tid = namespace_ids(tid)[-1] if self._nested else tid
-                added.append(Thread(inner_tid, open_task(self.pid, tid), StackReader(self._codes)))
+                added.append(Thread(inner_tid, open_task(self.pid, tid), StackReader(self._codes, self.labels)))
                 self.threads[inner_tid] = added[-1]
         return added

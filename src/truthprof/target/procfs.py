@@ -44,7 +44,7 @@ def read_mappings(pid: int) -> list[Mapping]:
 
 
 def read_stat(pid: int) -> ProcessStat:
-    name, _, rest = read_proc(f"{pid}/stat").rpartition(b")")
+    name, _, rest = read_proc(f"{pid}/stat").partition(b"(")[2].rpartition(b")")
     fields = rest.split()  # Starts at field 3 of proc_pid_stat(5).
     zombie = fields[0] in b"ZX"
     ended = zombie and int(fields[17]) <= 1

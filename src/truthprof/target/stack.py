@@ -4,6 +4,7 @@ from itertools import compress, count
 from operator import ne
 
 from truthprof.target.code import TAG_BITS, UNREAD_SITE, CodeCache, Site
+from truthprof.target.labels import Labels
 from truthprof.target.layout import record_at
 from truthprof.target.memory import WORD, Unreadable
 from truthprof.target.mirror import Mirror
@@ -20,7 +21,7 @@ _THREAD, _GENERATOR, _SHIM = 0, 1, 3
 class StackReader:
     """Holds one thread's latest stack, and does work only for the part that differs from the one before."""
 
-    def __init__(self, codes: CodeCache) -> None:
+    def __init__(self, codes: CodeCache, labels: Labels) -> None:
         layout = codes.objects.layout
         #: One for each interpreter that the thread has entered, the innermost first.
         self.states: list[ThreadState] = []
@@ -30,8 +31,10 @@ class StackReader:
         self.has_younger = False
         #: The stack, root first. None stands for a frame that a traceback would not show.
         self.sites: list[Site | None] = []
+        self.labels = ""
+        self._labels_of = labels.of_context
         self._frames: list[RawFrame] = []
-        self._top = 0
+        self._top = self._context = 0
         self._kept = 0
         self._settled_depth = 0
         self._recheck_at = self._settled_before = 0
@@ -44,7 +47,11 @@ class StackReader:
         self._cframe_frame = layout.cframe_frame
         self._root_owners = (_THREAD,) if layout.minor == 11 else (_SHIM, _SHIM + 1)
         self._state = record_at(
-            (0, "Q"), (layout.state_interp, "Q"), (layout.state_frame, "Q"), (layout.state_tid, "Q")
+            (0, "Q"),
+            (layout.state_interp, "Q"),
+            (layout.state_frame, "Q"),
+            (layout.state_tid, "Q"),
+            (layout.state_context, "Q"),
         )
         self._frame = record_at(
             (layout.frame_code, "Q"),
@@ -61,6 +68,7 @@ class StackReader:
         if trunk and not (len(self.states) == 1 and trunk.stands()):
             trunk = self._trunk = None
         on_trunk = False
+        self._context = 0
         try:
             for state in self.states:
                 on_trunk = self._walk(state, frames, trunk.top if trunk else -1)
@@ -76,6 +84,7 @@ class StackReader:
         self._reads += 1
         if not self._reads % _TRUNK_REVIEW_EVERY:
             self._review_trunk(frames)
+        self.labels = self._labels_of(self._context) if self._context else ""
         if self._name(frames, same, now):
             return True
         self._salvage(frames, rooted=True)
@@ -85,10 +94,10 @@ class StackReader:
         """Record that the thread could not be read at all."""
         self._salvage([], rooted=False)
 
-    def take_change(self) -> tuple[int, list[Site | None]]:
-        """How many of the sites that were last taken still stand, and those that follow them."""
+    def take_change(self) -> tuple[int, list[Site | None], str]:
+        """How many of the sites that were last taken still stand, those that follow them, and the labels."""
         kept, self._kept = self._kept, len(self.sites)
-        return kept, self.sites[kept:]
+        return kept, self.sites[kept:], self.labels
 
     def frame_at(self, depth: int) -> tuple[int, int]:
         """The addresses of the frame behind `sites[depth]` and of its code."""
@@ -106,7 +115,7 @@ class StackReader:
         except Unreadable:
             self.stale = state
             return False
-        self.has_younger, its_interp, address, its_tid = self._state.unpack_from(data, address - base)
+        self.has_younger, its_interp, address, its_tid, context = self._state.unpack_from(data, address - base)
         if its_interp != interp or its_tid != tid:
             self.stale = state
             return False
@@ -117,7 +126,7 @@ class StackReader:
         if not address:
             return False
         if not frames:
-            self._top = address
+            self._top, self._context = address, context
         unpack, size, append = self._frame.unpack_from, self._frame.size, frames.append
         low = high = 0
         lap_starts = set()  # A cycle must bring one of these round again.

@@ -5,9 +5,13 @@ from typing import Any
 
 from truthprof.model.profile import Frame
 from truthprof.model.statistics import Estimate
-from truthprof.model.tally import Grouping, Row, Tally
-from truthprof.views.findings import find
+from truthprof.model.tally import Row, Tally
+from truthprof.model.vocabulary import Grouping
+from truthprof.views.findings import Finding, find
+from truthprof.views.jobs import JobGroup, job_groups
 from truthprof.views.trust import assess
+
+_MOST_JOBS = 200
 
 
 def report(
@@ -15,9 +19,6 @@ def report(
 ) -> dict[str, Any]:
     """The rows cover `everything`. The findings and the trust cover what is `shown`, as on the first screen."""
     trust = assess(shown)
-
-    def spot(frame: Frame, estimate: Estimate) -> dict[str, Any]:
-        return _frame(frame) | {"value": estimate.value, **_bounds(estimate), "share": estimate.value / shown.total}
 
     return {
         "metric": everything.metric,
@@ -35,20 +36,36 @@ def report(
             "paths": shown.profile.known.paths,
             **trust.provenance._asdict(),
         },
-        "findings": [
-            spot(finding.frame, finding.estimate)
-            | {
-                "states": {state.name.lower(): share for state, share in finding.states.items()} or None,
-                "inside": [spot(*inner) for inner in finding.inside],
-            }
-            for finding in find(shown, findings)
+        "findings": [_finding(finding, shown.total) for finding in find(shown, findings)],
+        "routes": [
+            {"route": group.name} | _jobs(group) for group in job_groups(everything.profile, "route", _MOST_JOBS)[0]
         ],
-        "rows": [_row(row) for row in everything.rows(grouping, rows)],
+        "tests": [
+            {"test": group.name} | _jobs(group) for group in job_groups(everything.profile, "test", _MOST_JOBS)[0]
+        ],
+        "rows": [row_fields(row) for row in everything.rows(grouping, rows)],
     }
 
 
 def known(value: float) -> float | None:
     return value if math.isfinite(value) else None
+
+
+def _finding(finding: Finding, total: float) -> dict[str, Any]:
+    def spot(frame: Frame, estimate: Estimate) -> dict[str, Any]:
+        return _frame(frame) | {"value": estimate.value, **_bounds(estimate), "share": estimate.value / total}
+
+    return spot(finding.frame, finding.estimate) | {
+        "states": {state.name.lower(): share for state, share in finding.states.items()} or None,
+        "inside": [spot(*inner) for inner in finding.inside],
+    }
+
+
+def _jobs(group: JobGroup) -> dict[str, Any]:
+    slowest = {"count": group.slowest, "total": group.slowest_total, "unseen": group.unseen}
+    findings = [_finding(finding, group.whole) for finding in group.findings]
+    figures = {"count": group.number, "total": group.total, "p50": group.p50, "p99": group.p99}
+    return figures | {"slowest": slowest | {"findings": findings}}
 
 
 def _bounds(estimate: Estimate) -> dict[str, float | None]:
@@ -61,11 +78,13 @@ def _frame(frame: Frame) -> dict[str, Any]:
     return fields
 
 
-def _row(row: Row) -> dict[str, Any]:
+def row_fields(row: Row) -> dict[str, Any]:
     fields = {"function": row.function, "file": row.file, "line": row.line, "self": row.self}
     fields |= {"inclusive": row.inclusive.value, **_bounds(row.inclusive)}
     if row.stack:
         fields["stack"] = [{"function": f.function, "file": f.file, "line": f.line} for f in row.stack]
     if row.thread:
         fields |= {"pid": row.thread.pid, "tid": row.thread.tid}
+    if row.label:
+        fields |= {"key": row.label[0], "value": row.label[1]}
     return fields

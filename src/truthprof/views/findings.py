@@ -6,12 +6,13 @@ import numpy as np
 
 from truthprof.model.arrays import Flags, Floats, Ids, first_of_each, sum_by
 from truthprof.model.origin import Origin, origin_of
-from truthprof.model.profile import Frame
+from truthprof.model.profile import Frame, Profile
 from truthprof.model.stacks import NO_STACK, look_up
 from truthprof.model.statistics import Estimate
 from truthprof.model.tally import Tally
 from truthprof.model.vocabulary import State
 
+FINDINGS_SHOWN = 5
 _SMALLEST_FINDING = 0.01
 _MOST_SPOTS, _SMALLEST_SPOT = 3, 0.03
 #: A hot spot is a line that is heavy and close to the leaves. Each call in between discounts it by this much.
@@ -35,25 +36,35 @@ class Finding(NamedTuple):
 
 def find(tally: Tally, limit: int | None) -> list[Finding]:
     """Each sample is charged to the innermost line of the user's own code, or else to a library's hot spot."""
-    return _Finder(tally).findings(limit) if tally.total > 0 else []
+    return Finder(tally.profile).findings(tally, limit)
 
 
-class _Finder:
-    def __init__(self, tally: Tally) -> None:
-        self._tally = tally
-        self._frames, self._stacks, self._samples = (tally.profile.frames, tally.profile.stacks, tally.profile.samples)
+class Finder:
+    """Serves every metric of one profile."""
+
+    _tally: Tally
+
+    def __init__(self, profile: Profile) -> None:
+        self._frames, self._stacks, self._samples = profile.frames, profile.stacks, profile.samples
         origin = np.array([origin_of(frame.file, frame.source) for frame in self._frames], np.int8)[self._stacks.frame]
+        self._origin = origin
         self._line = first_of_each(frame.line_key for frame in self._frames)[self._stacks.frame]
         self._outermost = self._stacks.outermost(self._line)
         self._anchor = self._stacks.nearest((origin == Origin.OWN) & ~self._generated())
         self._is_own = self._anchor == np.arange(len(self._stacks))
         # Time in the standard library says more when it is charged to the library line that asked for it.
         library = self._stacks.nearest(origin == Origin.LIBRARY)
-        leaf = np.where(library > self._anchor, library, np.arange(len(self._stacks)))
-        self._leaf = look_up(leaf, self._samples.stack)
+        self._innermost = np.where(library > self._anchor, library, np.arange(len(self._stacks)))
+        self._leaf = look_up(self._innermost, self._samples.stack)
 
-    def findings(self, limit: int | None) -> list[Finding]:
-        tally = self._tally
+    def charged(self) -> Ids:
+        """For each stack, the part of it that ends in the user's innermost line, or else in a library's."""
+        return np.where(self._anchor >= 0, self._anchor, self._innermost)
+
+    def findings(self, tally: Tally, limit: int | None) -> list[Finding]:
+        if not tally.total > 0:
+            return []
+        self._tally = tally
         anchor = look_up(self._anchor, self._samples.stack)
         line = look_up(self._line, anchor)
         weights = sum_by(line + 1, tally.weights, len(self._frames) + 1)[1:]
@@ -102,9 +113,12 @@ class _Finder:
         """By line: the weight at and below it, discounted by distance, without crossing the user's own code."""
         total, stacks = np.zeros(len(self._frames)), np.flatnonzero(weights)
         weights = weights[stacks]
+        # What calls a library from the standard library, as `Thread.run` does, says nothing about it.
+        least_origin = self._origin[stacks]
         for _ in range(_REACH):
             going_on = (stacks != NO_STACK) & ~self._is_own[stacks]
-            stacks, weights = stacks[going_on], weights[going_on]
-            total += sum_by(self._line[stacks], weights * self._outermost[stacks], len(total))
+            stacks, weights, least_origin = stacks[going_on], weights[going_on], least_origin[going_on]
+            counts = self._outermost[stacks] & (self._origin[stacks] >= least_origin)
+            total += sum_by(self._line[stacks], weights * counts, len(total))
             stacks, weights = self._stacks.parent[stacks], _DISCOUNT * weights
         return total

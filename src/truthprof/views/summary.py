@@ -1,9 +1,9 @@
 """The lines above every report: what was recorded, and how far to trust it."""
 
 import math
+from typing import NamedTuple
 
-from rich.console import Console
-from rich.text import Text
+import numpy as np
 
 from truthprof.model.tally import Tally
 from truthprof.model.text import printable
@@ -14,10 +14,18 @@ ESTIMATED_PATHS = "Call paths are estimates: the file does not hold whole stacks
 _LONG_DELAY = 0.02
 
 
-def show_summary(console: Console, tally: Tally) -> None:
+class Summary(NamedTuple):
+    """All of it is printable."""
+
+    title: str
+    facts: list[str]
+    checks: list[str]
+    warnings: list[str]
+
+
+def summarise(tally: Tally, with_basis: bool = True) -> Summary:
+    """`with_basis` adds what the shares are of, where that is not the elapsed time."""
     profile, trust = tally.profile, assess(tally)
-    console.print(Text.assemble((printable(profile.title), "bold"), "   ", " · ".join(_facts(tally))), soft_wrap=True)
-    console.print(Text(" · ".join(_checks(tally, trust)), "dim"), soft_wrap=True)
     warnings = [printable(note) for note in profile.provenance.notes]
     if profile.known.paths == "estimated":
         warnings.append(ESTIMATED_PATHS)
@@ -25,14 +33,12 @@ def show_summary(console: Console, tally: Tally) -> None:
         warnings.append("The recording was not closed, so it may lack its end.")
     if trust.too_few:
         warnings.append("Too few samples to rank anything with confidence. Run for longer, or raise --rate.")
-    for warning in warnings:
-        console.print(Text(warning, "red"), soft_wrap=True)
-    console.print()
+    return Summary(printable(profile.title), _facts(tally, with_basis), _checks(tally, trust), warnings)
 
 
-def _facts(tally: Tally) -> list[str]:
+def _facts(tally: Tally, with_basis: bool) -> list[str]:
     profile = tally.profile
-    threads = [profile.threads[index] for index in set(profile.samples.thread.tolist())]
+    threads = [profile.threads[index] for index in np.flatnonzero(np.bincount(profile.samples.thread))]
     counts = [(len({thread.pid for thread in threads}), "process"), (len(threads), "thread")]
     crowd = [plural(count, noun) for count, noun in counts if count > 1]
     elapsed = [] if math.isnan(profile.elapsed) else [f"{seconds(profile.elapsed)} wall"]
@@ -41,7 +47,7 @@ def _facts(tally: Tally) -> list[str]:
         others = [printable(metric) for metric in profile.units if metric != tally.metric]
         return [*elapsed, *crowd, total] + [f"other metrics: {', '.join(others)}"] * bool(others)
     facts = [*elapsed, f"{seconds(profile.total('cpu'))} CPU", *crowd]
-    if tally.metric != "wall" or abs(tally.total - profile.elapsed) > 0.05 * profile.elapsed:
+    if with_basis and (tally.metric != "wall" or abs(tally.total - profile.elapsed) > 0.05 * profile.elapsed):
         facts.append(f"shares are of {seconds(tally.total)} of {'thread' if tally.metric == 'wall' else 'CPU'} time")
     return facts
 

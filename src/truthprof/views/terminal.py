@@ -1,87 +1,105 @@
 """The report as it appears in a terminal."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from truthprof.model.profile import Frame
-from truthprof.model.tally import Grouping, Row, Tally
+from truthprof.model.profile import Profile
+from truthprof.model.tally import Row, Tally
 from truthprof.model.text import printable
-from truthprof.model.vocabulary import State
-from truthprof.views.findings import Finding, find
-from truthprof.views.summary import show_summary
-from truthprof.views.wording import MEANINGS, STATE_NAMES, amount, place, plural, seconds, share
+from truthprof.model.vocabulary import Grouping
+from truthprof.views.captions import Caption, Code, captions, folding, job_sections
+from truthprof.views.findings import find
+from truthprof.views.jobs import JOBS_SHOWN
+from truthprof.views.summary import Summary, summarise
+from truthprof.views.wording import amount, place, share
 
-_MOSTLY = 0.5
-_WORTH_NAMING = 0.15
 _SHOWN_AT_EACH_END = 20
+#: With less room than this for the code, it goes on a line of its own.
+_NARROWEST_CODE = 40
 
 
 def show_findings(console: Console, tally: Tally, limit: int | None, hint: str | None) -> None:
-    show_summary(console, tally)
-    table = Table.grid(padding=(0, 2))
-    for _ in range(3):
-        table.add_column(no_wrap=True)
-    table.add_column(overflow="fold")
-    for rank, finding in enumerate(find(tally, limit), 1):
-        part = Text(share(finding.estimate, tally.total), "bold")
-        table.add_row(str(rank), part, Text(_doing(finding), "yellow"), _line(finding.frame))
-        for spot in finding.inside:
-            mostly = spot.estimate.value > _MOSTLY * finding.estimate.value
-            part = Text(share(spot.estimate, tally.total), "dim")
-            table.add_row(
-                "", part, Text("  mostly in" if mostly else "  partly in", "dim"), _line(spot.frame, library=True)
-            )
-    if table.row_count:
-        for segments in console.render_lines(table, pad=False):
-            line = Text.assemble(*[(segment.text, segment.style or "") for segment in segments])
-            line.rstrip()
-            console.print(line)
+    show_summary(console, summarise(tally))
+    if lines := captions(find(tally, limit), tally.total):
+        show_captions(console, lines)
         console.print()
-    if footer := "   ".join(filter(None, [_folded(tally), hint and f"Next: {printable(hint)}"])):
-        console.print(Text(footer, "dim"), soft_wrap=True)
+    for key in ("route", "test"):
+        _show_jobs(console, tally.profile, key, limit and max(limit, JOBS_SHOWN))
+    _show_footer(console, folding(tally), hint)
+
+
+def show_tests(console: Console, profile: Profile, limit: int | None, hint: str) -> None:
+    show_summary(console, summarise(Tally(profile, "wall", fold_idle=True), with_basis=False))
+    _show_jobs(console, profile, "test", limit)
+    _show_footer(console, "", hint)
 
 
 def show_table(console: Console, tally: Tally, grouping: Grouping, limit: int | None) -> None:
-    show_summary(console, tally)
+    show_summary(console, summarise(tally))
     # Plain lines, since a table of a hundred thousand rows would take minutes to lay out.
     lines = [f"{'self':>10}  {'inclusive':>10}  {'share':14}  {grouping}"]
     for row in tally.rows(grouping, limit):
         own, inclusive = amount(row.self, tally.unit), amount(row.inclusive.value, tally.unit)
         amounts = f"{own:>10}  {inclusive:>10}  {share(row.inclusive, tally.total):14}  "
-        lines.append(amounts + f"\n{' ' * len(amounts)}".join(_describe(row)))
+        margin = "\n" + " " * (4 if console.width < len(amounts) + _NARROWEST_CODE else len(amounts))
+        lines.append(
+            (amounts if len(margin) > len(amounts) else amounts.rstrip() + margin) + margin.join(describe(row))
+        )
     console.out("\n".join(lines))
-    if folded := _folded(tally):
+    if folded := folding(tally):
         console.print("", Text(f"{folded} --idle shows them.", "dim"), sep="\n")
 
 
-def _doing(finding: Finding) -> str:
-    if not finding.states:
-        return ""
-    first, *others = sorted(
-        (state for state in State if finding.states[state] >= _WORTH_NAMING), key=lambda state: -finding.states[state]
-    )
-    return f"{finding.states[first]:.0%} {STATE_NAMES[first]}" if others else STATE_NAMES[first]
+def show_summary(console: Console, summary: Summary) -> None:
+    console.print(summary_text(summary), soft_wrap=not console.is_terminal)
+    console.print()
 
 
-def _line(frame: Frame, library: bool = False) -> Text:
-    """The place and its source, with the part that was running underlined."""
-    text = Text.assemble((place(frame.file, frame.line), "cyan"), "  " if frame.file else "")
-    if not frame.file and frame.function in MEANINGS:
-        return text.append(frame.function).append(f"  {MEANINGS[frame.function]}", "dim")
-    if library or not frame.source.strip():
-        return text.append(printable(frame.function))
-    source = frame.source.encode(errors="backslashreplace")
-    start = max(frame.column, 0)
-    end = frame.end_column if frame.end_line == frame.line and frame.column >= 0 else len(source)
-    before, span, after = (part.decode(errors="replace") for part in (source[:start], source[start:end], source[end:]))
-    whole_line = not before.strip() and not after.strip()
-    text.append(printable(before.lstrip()))
-    text.append(printable(span.strip() if whole_line else span), None if whole_line else "underline")
-    return text.append(printable(after.rstrip()))
+def summary_text(summary: Summary) -> Text:
+    heading = Text.assemble((summary.title, "bold"), "   ", " · ".join(summary.facts))
+    warnings = (Text(warning, "red") for warning in summary.warnings)
+    return Text("\n").join([heading, Text(" · ".join(summary.checks), "dim"), *warnings])
 
 
-def _describe(row: Row) -> list[str]:
+def show_captions(console: Console, lines: Sequence[Caption]) -> None:
+    rows = [
+        [Text(line.rank), Text(line.share, "bold"), Text(line.doing, "yellow"), code_text(line.code)]
+        if line.rank
+        else [Text(), Text(line.share, "dim"), Text(f"  {line.doing}", "dim"), code_text(line.code)]
+        for line in lines
+    ]
+    show_grid(console, rows)
+
+
+def show_grid(console: Console, rows: Sequence[Sequence[Text]]) -> None:
+    """All columns but the last are short, and are never wrapped."""
+    widths = [max(row[column].cell_len for row in rows) + 2 for column in range(len(rows[0]) - 1)]
+    if console.width < sum(widths) + _NARROWEST_CODE:
+        for *figures, rest in rows:
+            console.print(Text("  ").join(figures))
+            console.print(Text("   ") + rest, overflow="fold")
+        return
+    table = Table.grid(padding=(0, 2))
+    for _ in widths:
+        table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    for segments in console.render_lines(table, pad=False):
+        line = Text.assemble(*[(segment.text, segment.style or "") for segment in segments])
+        line.rstrip()
+        console.print(line)
+
+
+def code_text(code: Code) -> Text:
+    text = Text.assemble((code.place, "cyan"), "  " * bool(code.place), code.before, (code.running, "underline"))
+    return text.append(code.after).append(f"{'  ' * bool(text)}{code.remark}" * bool(code.remark), "dim")
+
+
+def describe(row: Row) -> list[str]:
     if row.thread:
         ids = [
             f"{kind} {number}" for kind, number in [("process", row.thread.pid), ("thread", row.thread.tid)] if number
@@ -99,7 +117,20 @@ def _named(function: str, file: str, line: int, source: str) -> str:
     return "  ".join(filter(None, [printable(function), place(file, line), printable(source.strip())]))
 
 
-def _folded(tally: Tally) -> str:
-    if idle := int(tally.idle_threads.sum()) if tally.folded else 0:
-        return f"{plural(idle, 'idle thread')} folded."
-    return f"{seconds(tally.folded)} of idle waiting folded." if tally.folded > 0.01 * tally.total else ""
+def _show_jobs(console: Console, profile: Profile, key: str, limit: int | None) -> None:
+    sections, remark = job_sections(profile, key, limit)
+    for section in sections:
+        console.print(Text.assemble((section.name, "bold"), "   ", section.figures), overflow="fold")
+        if section.captions:
+            if section.basis:
+                console.print(Text(f"  {section.basis}", "dim"))
+            show_captions(console, [line._replace(rank=" " * bool(line.rank)) for line in section.captions])
+    if remark:
+        console.print(Text(remark, "dim"))
+    if sections:
+        console.print()
+
+
+def _show_footer(console: Console, folded: str, hint: str | None) -> None:
+    if footer := "   ".join(filter(None, [folded, hint and f"Next: {printable(hint)}"])):
+        console.print(Text(footer, "dim"), soft_wrap=True)

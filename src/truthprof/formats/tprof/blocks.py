@@ -13,7 +13,12 @@ from truthprof.formats.tprof.schema import BLOCK_LENGTH, HEADER, MAX_BLOCK_SIZE,
 
 
 def read_blocks(file: BinaryIO, path: Path, salvage: bool) -> Iterator[Block]:
-    """With `salvage`, a file that has been cut short or damaged gives the blocks before that point."""
+    """With `salvage`, a file that has been cut short or damaged gives the blocks before that point.
+
+    It goes on from the file's position, so a file that is still being written can be read again for what is new.
+    """
+    position = max(file.tell(), HEADER.size)
+    file.seek(0)
     header = file.read(HEADER.size)
     if len(header) < HEADER.size:
         raise TruthprofError(f"{path} is truncated: nothing of the recording is left")
@@ -21,7 +26,7 @@ def read_blocks(file: BinaryIO, path: Path, salvage: bool) -> Iterator[Block]:
     if version != VERSION:
         raise TruthprofError(f"{path} has format version {version}, and this truthprof reads {VERSION}; upgrade it")
     decompressor, decoder = zstandard.ZstdDecompressor(), msgspec.msgpack.Decoder(Block)
-    position = HEADER.size
+    file.seek(position)
     while position < length:
         size = int.from_bytes(file.read(BLOCK_LENGTH.size), "little")
         packed = file.read(min(size, MAX_BLOCK_SIZE))

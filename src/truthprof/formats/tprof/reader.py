@@ -1,6 +1,8 @@
 """Builds a profile from the blocks of a recording."""
 
+import re
 from array import array
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -9,15 +11,20 @@ import numpy as np
 
 from truthprof.errors import TruthprofError
 from truthprof.formats.tprof.blocks import read_blocks
+from truthprof.formats.tprof.jobs import join_jobs
 from truthprof.formats.tprof.schema import Block, Facts, decode_text
 from truthprof.model.arrays import Flags, Floats, Ids, sum_by
 from truthprof.model.calibration import Calibrated, KernelTimes, calibrate
-from truthprof.model.profile import Frame, Known, Profile, Provenance, Samples, Thread
+from truthprof.model.profile import Frame, Known, LabelSet, Profile, Provenance, Samples, Thread
 from truthprof.model.stacks import NO_STACK, Stacks
+from truthprof.model.transforms import clip_time, ignore, restart_clock
 from truthprof.model.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
 
 _MICROSECOND = np.float64(1e-6)
 _SAMPLE_COLUMNS = ("thread", "start", "span", "state", "late", "paused", "overtaken", "stack")
+_OPTIONAL_COLUMNS = ("labels", "job")
+#: The sample at each end of a `truthprof.profile` block may have been taken just outside it.
+_ENDS_OF_A_BLOCK = re.compile(r"/truthprof/api/recording\.py$")
 _LONGEST_INTERRUPT = 30e-6
 #: A thread that began to run after the instant says little about it. Calibration gives the rest of the weight to
 #: the state that the thread was really in.
@@ -25,17 +32,12 @@ _OVERTAKEN_WEIGHT = 0.02
 
 
 def read(file: BinaryIO, path: Path, salvage: bool) -> Profile:
-    recording = _Recording()
-    try:
-        for block in read_blocks(file, path, salvage):
-            recording.add(block)
-        return recording.profile()
-    except (LookupError, ValueError, OverflowError):
-        raise TruthprofError(f"{path} is damaged: its blocks do not fit together") from None
+    return Recording(file, path).read(salvage)
 
 
-class _Recording:
-    def __init__(self) -> None:
+class Recording:
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self._file, self._path = file, path
         self._facts = Facts(b"", 0, "")
         self._until, self._finished = 0, False
         self._notes: list[str] = []
@@ -44,10 +46,23 @@ class _Recording:
         self._frames: list[Frame] = []
         self._threads: list[Thread] = []
         self._block_count = self._last_pauses = 0
-        names = (*_SAMPLE_COLUMNS, "block", "stack_parent", "stack_frame", "unseen", "ending", "clocks")
-        self._columns = {name: array("q") for name in names}
+        names = (*_SAMPLE_COLUMNS, "block", "stack_parent", "stack_frame", "unseen", "ending", "clocks", "jobs")
+        self._columns = {name: array("q") for name in (*names, *_OPTIONAL_COLUMNS)}
+        self._label_sets: list[LabelSet] = [{}]
+        self._sources: dict[str, int | str] = {}
+        self._begins: int | None = None
+        self._ends: int | None = None
 
-    def add(self, block: Block) -> None:
+    def read(self, salvage: bool = False) -> Profile:
+        """All that has been written so far. Another call takes in what has been added since."""
+        try:
+            for block in read_blocks(self._file, self._path, salvage):
+                self._add(block)
+            return self._profile()
+        except (LookupError, ValueError, OverflowError):
+            raise TruthprofError(f"{self._path} is damaged: its blocks do not fit together") from None
+
+    def _add(self, block: Block) -> None:
         strings, columns = self._strings, self._columns
         self._facts = block.facts or self._facts
         self._until, self._finished = max(block.until, self._until), block.finished
@@ -66,12 +81,23 @@ class _Recording:
             self._last_pauses += paused
         for clock in block.clocks:
             columns["clocks"].extend((self._block_count, *clock))
+        for job in block.jobs:
+            columns["jobs"].extend(job)
+        self._label_sets += [{strings[key]: strings[value] for key, value in pairs} for pairs in block.label_sets]
+        self._sources |= {strings[file]: checksum for file, checksum in block.files}
+        self._sources |= {strings[file]: strings[text] for file, text in block.texts}
+        self._begins = self._begins if block.begins is None else block.begins
+        self._ends = self._ends if block.ends is None else block.ends
+        for name in _OPTIONAL_COLUMNS:
+            if values := getattr(block, name):
+                self._pad(name)
+                columns[name].fromlist(values)
         for name in (*_SAMPLE_COLUMNS, "stack_parent", "stack_frame"):
             columns[name].fromlist(getattr(block, name))
         columns["block"].fromlist([self._block_count] * len(block.thread))
         self._block_count += 1
 
-    def profile(self) -> Profile:
+    def _profile(self) -> Profile:
         self._check()
         stacks = Stacks(
             np.arange(len(self._column("stack_parent"))) - self._column("stack_parent"), self._column("stack_frame")
@@ -91,17 +117,50 @@ class _Recording:
             self._finished,
             tuple(self._notes),
         )
-        return Profile(
+        number, start, duration, labels = self._column("jobs").reshape(-1, 4).T
+        kept, label_sets, jobs = join_jobs(
+            everything.select(self._worth_keeping(everything, fresh, stacks)),
+            self._label_sets,
+            number,
+            start * _MICROSECOND,
+            duration * _MICROSECOND,
+            labels,
+        )
+        profile = Profile(
             decode_text(self._facts.title),
             elapsed,
-            (*self._frames, Frame(UNSAMPLED)),
+            (*self._frames_with_texts(), Frame(UNSAMPLED)),
             stacks.with_roots([len(self._frames)]),
             tuple(self._threads),
-            everything.select(self._worth_keeping(everything, fresh, stacks)),
+            kept,
             {"wall": "seconds", "cpu": "seconds"},
             provenance,
             Known(quality=True, sample_count=True, timeline=True),
+            label_sets=label_sets,
+            jobs=jobs,
+            sources=dict(self._sources),
         )
+        if self._begins is None:
+            return profile
+        ends = self._until if self._ends is None else self._ends
+        profile = ignore(profile, _ENDS_OF_A_BLOCK)
+        return restart_clock(clip_time(profile, float(self._begins * _MICROSECOND), float(ends * _MICROSECOND)))
+
+    def _frames_with_texts(self) -> Iterator[Frame]:
+        texts = {file: text.split("\n") for file, text in self._sources.items() if isinstance(text, str)}
+        for frame in self._frames:
+            lines = texts.get(frame.file, ())
+            yield frame._replace(source=lines[frame.line - 1]) if 0 < frame.line <= len(lines) else frame
+
+    def _pad(self, name: str) -> None:
+        column = self._columns[name]
+        column.frombytes(bytes(column.itemsize * (len(self._columns["thread"]) - len(column))))
+
+    def _optional(self, name: str, order: Ids) -> Ids:
+        if not self._columns[name]:
+            return np.broadcast_to(np.int64(0), order.shape)
+        self._pad(name)
+        return self._column(name)[order]
 
     def _column(self, name: str) -> Ids:
         return np.frombuffer(self._columns[name], np.int64)
@@ -117,6 +176,9 @@ class _Recording:
             (column("stack_frame"), len(self._frames)),
             (parents - NO_STACK, np.arange(len(parents)) + 1),
             (column("span"), np.inf),
+            (column("labels"), len(self._label_sets)),
+            (column("jobs")[2::4], np.inf),
+            (column("jobs")[3::4], len(self._label_sets)),
         ]
         if (
             any(((values < 0) | (values >= limit)).any() for values, limit in ranges)
@@ -145,6 +207,8 @@ class _Recording:
             observations=np.ones(len(order)),
             lateness=late,
             doubt=self._stacks_named(UNREAD, stacks)[stack].astype(np.float64),
+            labels=self._optional("labels", order),
+            job=self._optional("job", order),
             # No instant falls within our own pause, so it is moved back to the sample that caused it.
             weights={"wall": unpaused + np.roll(paused, -1), "cpu": unpaused * (state == State.RUNNING)},
         )
@@ -186,8 +250,8 @@ class _Recording:
 
         def rows(start: Floats, end: Floats, state: Ids, wall: Floats, cpu: Floats) -> Samples:
             duration, weights = np.maximum(end - start, _MICROSECOND), {"wall": wall, "cpu": cpu}
-            threads, stacks = np.arange(count), np.full(count, stack)
-            return Samples(start, duration, threads, stacks, state, nothing, nothing, nothing + 1, weights)
+            threads, stacks, none = np.arange(count), np.full(count, stack), np.zeros(count, np.int64)
+            return Samples(start, duration, threads, stacks, state, nothing, nothing, nothing + 1, none, none, weights)
 
         parts = [rows(np.maximum(birth - before_found, 0), birth, running, before_found, before_found)]
         for state in State:

@@ -52,6 +52,12 @@ class Block(msgspec.Struct, omit_defaults=True):
     names: list[tuple[int, int]] = []
     clocks: list[tuple[int, int, int, int]] = []
     endings: list[tuple[int, int, int]] = []
+    files: list[tuple[int, int]] = []
+    texts: list[tuple[int, int]] = []
+    label_sets: list[list[tuple[int, int]]] = []
+    jobs: list[tuple[int, int, int, int]] = []
+    begins: int | None = None
+    ends: int | None = None
     # One entry in each for every sample.
     thread: list[int] = []
     start: list[int] = []
@@ -61,3 +67,6 @@ class Block(msgspec.Struct, omit_defaults=True):
     paused: list[int] = []
     overtaken: list[int] = []
     stack: list[int] = []
+    # Likewise, or empty if all are 0.
+    labels: list[int] = []
+    job: list[int] = []

@@ -1,8 +1,9 @@
-"""The audit as it appears in a terminal."""
+"""The audit in tables and sentences, for the terminal and the page."""
 
 import math
 import statistics
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.filesize import decimal
@@ -26,51 +27,63 @@ _COLUMNS = {
     "run to run": "repeatability",
     "slowdown": "slowdown",
 }
+_SLOPES = "A slope is the time that a profiler reported for each second really added. 1 is right."
 _UNITS = "Points of 100, ± a 95% interval from repeated runs. An error includes chance; a named bias does not."
 
 
-def show_audits(console: Console, audits: Sequence[Audit]) -> None:
-    """One profiler is shown case by case, and several by their worst figures."""
-    if len(audits) == 1:
-        rows = [[result.case.name, *_cells(result)] for result in audits[0].results]
-        _show_table(console, ["case", *_COLUMNS, ""], rows)
-    else:
-        _show_table(console, ["worst case", *_COLUMNS], [[audit.profiler.name, *_worst(audit)] for audit in audits])
-    console.print(Text(_UNITS, "dim"))
+class Section(NamedTuple):
+    title: str = ""
+    outcome: str = ""
+    trusted: bool = False
+    headings: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    sentences: Sequence[str] = ()
+    #: Whether the table is more than a terminal has room for.
+    detail: bool = False
+
+
+def known_sections(audits: Sequence[Audit]) -> list[Section]:
+    """One profiler is shown case by case, and several first by their worst figures."""
+    worst = [[audit.profiler.name, *_worst(audit)] for audit in audits]
+    sections = [Section(headings=["worst case", *_COLUMNS], rows=worst * (len(audits) > 1), sentences=[_UNITS])]
     for audit in audits:
         outcome = "trusted" if audit.trusted else "biased" if audit.biases else "no verdict"
-        _show_heading(console, audit.profiler, Text(outcome, "green" if audit.trusted else "red"))
-        for sentence in [*verdict(audit), *_overhead(audit)]:
-            console.print(f"  {printable(sentence)}")
+        rows = [[result.case.name, *_cells(result)] for result in audit.results]
+        table, sentences = (["case", *_COLUMNS, ""], rows), [*verdict(audit), *_overhead(audit)]
+        sections.append(Section(_title(audit.profiler), outcome, audit.trusted, *table, sentences, len(audits) > 1))
+    return sections
 
 
-def show_program_audits(console: Console, audits: Sequence[ProgramAudit]) -> None:
-    console.print(Text("A slope is the time that a profiler reported for each second really added. 1 is right.", "dim"))
+def program_sections(audits: Sequence[ProgramAudit]) -> list[Section]:
+    sections = [Section(sentences=[_SLOPES])]
     for audit in audits:
-        _show_heading(
-            console, audit.profiler, Text(printable(program_verdict(audit)), "green" if audit.trusted else "red")
-        )
-        if audit.targeted:
-            _show_table(console, ["slowed", "by", "slope", "the rest went to"], list(map(_slope_row, audit.targeted)))
-        if uniform := audit.uniform:
-            console.print(
-                f"With all hot code slowed by {uniform.achieved:.0%}, its shares moved {_figure(uniform.moved)} points."
-                f" The true shares moved {uniform.truly_moved:.1f}."
-                + ("" if uniform.chance is None else f" Two like runs differ by {uniform.chance:.1f}.")
-            )
+        sentences = [
+            f"With all hot code slowed by {uniform.achieved:.0%}, its shares moved {_figure(uniform.moved)} points."
+            f" The true shares moved {uniform.truly_moved:.1f}."
+            + ("" if uniform.chance is None else f" Two like runs differ by {uniform.chance:.1f}.")
+            for uniform in filter(None, [audit.uniform])
+        ]
+        table = ["slowed", "by", "slope", "the rest went to"], list(map(_slope_row, audit.targeted))
+        sections.append(Section(_title(audit.profiler), program_verdict(audit), audit.trusted, *table, sentences))
+    return sections
 
 
-def _show_heading(console: Console, profiler: Profiler, outcome: Text) -> None:
-    console.print(
-        "", Text.assemble((printable(f"{profiler.name} {profiler.version}".strip()), "bold"), ": ", outcome), sep="\n"
-    )
+def show_sections(console: Console, sections: Sequence[Section]) -> None:
+    for section in sections:
+        if section.title:
+            outcome = printable(section.outcome), "green" if section.trusted else "red"
+            console.print("", Text.assemble((printable(section.title), "bold"), ": ", outcome), sep="\n")
+        if section.rows and not section.detail:
+            table = Table(*section.headings, box=None, pad_edge=False, header_style="dim")
+            for row in section.rows:
+                table.add_row(*(Text(printable(cell)) for cell in row))
+            console.print(table)
+        for sentence in map(printable, section.sentences):
+            console.print(f"  {sentence}" if section.title else Text(sentence, "dim"))
 
 
-def _show_table(console: Console, headings: list[str], rows: list[list[str]]) -> None:
-    table = Table(*headings, box=None, pad_edge=False, header_style="dim")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console.print(table)
+def _title(profiler: Profiler) -> str:
+    return f"{profiler.name} {profiler.version}".strip()
 
 
 def _figure(estimate: Estimate | None, digits: int = 1) -> str:

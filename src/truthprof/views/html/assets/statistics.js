@@ -1,0 +1,31 @@
+// The interval of model/statistics.py, for selections that are made in the page. A test holds the two together.
+
+// The sums that are kept for any group of cells, side by side in one array.
+const WEIGHT = 0, SQUARES = 1, SHIFT = 2, LATE_SQUARES = 3, DOUBT = 4, OBSERVATIONS = 5, SUMS = 6;
+const Z = 1.959964;
+const ENOUGH_SAMPLES = 20;
+
+function addSums(into, to, source, from) {
+  for (let i = 0; i < SUMS; i++) into[to * SUMS + i] += source[from * SUMS + i];
+}
+
+const sumsAt = (all, place) => all.subarray(place * SUMS, (place + 1) * SUMS);
+
+function estimate(part, whole) {
+  const value = part[WEIGHT], total = whole[WEIGHT];
+  if (!known.quality || !total) return { value, low: NaN, high: NaN };
+  const share = Math.min(value / total, 1), spread = share * (1 - share);
+  const variance = part[SQUARES] * (1 - share) ** 2 + Math.max(whole[SQUARES] - part[SQUARES], 0) * share ** 2
+    + whole[LATE_SQUARES] * spread;
+  const k = (Z ** 2 * (spread > 1e-6 ? variance / spread : whole[SQUARES])) / total ** 2;
+  const centre = share + k / 2, half = Math.sqrt(k * spread + (k * k) / 4);
+  const below = Math.max(share - (centre - half) / (1 + k), 0) * total + Math.max(-part[SHIFT], 0);
+  const above = Math.max((centre + half) / (1 + k) - share, 0) * total + Math.max(part[SHIFT], 0);
+  return {
+    value,
+    low: value - Math.min(Math.hypot(below, part[DOUBT]), value),
+    high: value + Math.min(Math.hypot(above, whole[DOUBT] - part[DOUBT]), Math.max(total - value, 0)),
+  };
+}
+
+const tooFew = (part) => known.sample_count && part[OBSERVATIONS] < ENOUGH_SAMPLES;
