@@ -1,4 +1,4 @@
-"""How often `diff` cries wolf, and how often it finds a planted slowdown. One recording a side; about twelve minutes."""
+"""How often `diff` cries wolf, and how often it finds a planted slowdown. One recording a side."""
 
 import argparse
 import json
@@ -40,7 +40,11 @@ def main():
         long = [(planted[a][0], planted[b][0]) for a in range(20) for b in range(a + 2, 20, 2)]
         missed = sum(not any(name == "index" and rise > 0 for name, rise in changes(*pair)) for pair in planted)
         judge("false alarms in 100 pairs of identical 1 s runs", sum(bool(changes(*pair)) for pair in alike), 10)
-        judge(f"false alarms in the {len(long)} pairs among 20 identical 10 s runs", sum(bool(changes(*p)) for p in long), 9)
+        judge(
+            f"false alarms in the {len(long)} pairs among 20 identical 10 s runs",
+            sum(bool(changes(*p)) for p in long),
+            9,
+        )
         judge("15% slowdowns of a third of a 10 s run that were missed, of 20", missed, 4)
     finish()
 

@@ -3,7 +3,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("harness")
 
-from harness import VERSIONS, Lab, interpreter  # noqa: E402
+from harness import VERSIONS, Lab, interpreter, program  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -14,6 +14,38 @@ def lab(tmp_path):
     lab = Lab(tmp_path)
     yield lab
     lab.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        options = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=options)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page with the network off. It must raise no error, and ask for nothing but itself."""
+    faults, contexts = [], []
+
+    def visit(path, view="", **options):
+        contexts.append(browser.new_context(offline=True, viewport={"width": 1300, "height": 900}, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)
+        page.on("dialog", lambda dialog: faults.append(dialog.message))
+        page.on("request", lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url))
+        page.goto(f"{path.as_uri()}#{view}")
+        if page.locator("#flame").count():
+            page.wait_for_selector("body[data-ready]")
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert not faults
 
 
 @pytest.fixture(params=VERSIONS)

@@ -115,12 +115,16 @@ class Lab:
         self.folder = folder
         self.out = folder / "out.tprof"
         self.environment = os.environ | {
-            "PYTHONPATH": str(ROOT / "tests/programs"),
+            "PYTHONPATH": f"{ROOT}/tests/programs",
             "PATH": f"{SCRIPTS}:{os.environ['PATH']}",
         }
         for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
             self.environment.pop(name, None)
         self._started = []
+
+    def use_checkout(self):
+        """Lets any interpreter import truthprof's labels, which need only the standard library."""
+        self.environment["PYTHONPATH"] += f":{ROOT}/src"
 
     def write(self, source, name="app.py"):
         path = self.folder / name

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, SCRIPTS, Lab, Recording, assert_refused, need, program
-from playwright.sync_api import sync_playwright
 
 VIEWERS = Path(os.environ.get("TRUTHPROF_VIEWERS", ROOT / ".viewers"))
 FORMATS = ["folded", "speedscope", "pprof", "pstats", "callgrind", "firefox", "chrome", "csv"]
@@ -137,16 +136,14 @@ def test_chromes_developer_tools(lab, recording, exported):
 
 
 @pytest.mark.parametrize("format", ["speedscope", "chrome"])
-def test_speedscope_in_a_browser(recording, exported, format):
+def test_speedscope_in_a_browser(recording, exported, format, browser):
     page_file = viewer("node_modules/speedscope/dist/release/index.html")
-    with sync_playwright() as playwright:
-        options = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=options).new_page()
-        page.goto(page_file.as_uri())
-        page.set_input_files("input[type=file]", exported(format, "--thread", "worker"))
-        page.get_by_text("Sandwich").click()
-        page.get_by_text("spins").wait_for()
-        table = "\n".join(" ".join(row.split()) for row in page.locator("tr").all_inner_texts())
+    page = browser.new_page()
+    page.goto(page_file.as_uri())
+    page.set_input_files("input[type=file]", exported(format, "--thread", "worker"))
+    page.get_by_text("Sandwich").click()
+    page.get_by_text("spins").wait_for()
+    table = "\n".join(" ".join(row.split()) for row in page.locator("tr").all_inner_texts())
     seconds = dict.fromkeys(IN_THE_WORKER, 0)
     # speedscope has a row for each line of a function, with its total and its own time.
     for total, unit, name in re.findall(rf"^([\d.]+)(m?s) .*?\) ({'|'.join(IN_THE_WORKER)})\b", table, re.MULTILINE):

@@ -10,6 +10,7 @@ from truthprof.model.vocabulary import Grouping
 from truthprof.views.console import next_step, open_console
 
 _ROWS_SHOWN = 20
+_SAMPLES_FOR_A_SCREEN, _SAMPLES_FOR_A_PAGE = 1_500_000, 500_000
 
 
 @click.command(cls=PageCommand)
@@ -26,6 +27,9 @@ def report(
     from truthprof.model.tally import Tally
     from truthprof.views.findings import FINDINGS_SHOWN
 
+    # A filter may leave so little that every sample counts.
+    if not (as_json or by or any(value for name, value in selection.items() if name != "metric")):
+        selection["most_samples"] = _SAMPLES_FOR_A_SCREEN if html is None else _SAMPLES_FOR_A_PAGE
     profile, metric = load_selection(file, **selection)
     if html is not None:
         from truthprof.views.html.report import render_report

@@ -125,12 +125,13 @@ def load_filtered(
     until: float | None,
     salvage: bool,
     counts_only: bool = False,
+    most_samples: float = math.inf,
 ) -> "Profile":
     """With `counts_only`, `unit` is passed over for a file that has its own."""
     from truthprof.formats.loading import load
     from truthprof.model import transforms
 
-    profile = load(file, salvage)
+    profile = load(file, salvage, most_samples)
     if not len(profile.samples):
         raise TruthprofError(f"{file} holds no samples: the program ended before the first one")
     if unit and not (counts_only and profile.units[profile.default_metric] != "count"):

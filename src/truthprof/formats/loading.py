@@ -3,6 +3,7 @@
 import gzip
 import importlib
 import io
+import math
 import zlib
 from pathlib import Path
 from typing import BinaryIO
@@ -30,11 +31,12 @@ _UNKNOWN = (
 )
 
 
-def load(path: Path, salvage: bool = False) -> Profile:
+def load(path: Path, salvage: bool = False, most_samples: float = math.inf) -> Profile:
+    """A recording of ours that has more than `most_samples` is thinned, without bias."""
     try:
         with path.open("rb") as file:
             if file.peek().startswith(MAGIC) and file.seekable():
-                return tprof.read(file, path, salvage)
+                return tprof.read(file, path, salvage, most_samples)
             data = _unpacked(file, path)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise TruthprofError(f"{path} is a truncated or damaged gzip file: {error}") from None

@@ -21,7 +21,7 @@ Grain = Literal["function", "line"]
 _MOST_CAUSES = 30
 #: Of things that show a change about equally well, the user's own and then the innermost is named as its cause.
 _ABOUT_EQUAL = 0.85
-_GATED_SHARE = 0.05
+_GATED_SHARE, _WORTH_MENTIONING = 0.05, 0.2
 
 
 class Change(NamedTuple):
@@ -82,11 +82,8 @@ def compare(
         notes.append("These files hold counts, not times. If their rates differ, give each its size with --unit.")
     if not all(profile.known.sample_count for profile in profiles):
         notes.append("Not every file says how many samples it rests on, so its sampling error is unknown.")
-    overall = (
-        float(new.mean() / old.mean())
-        if old.mean() > _GATED_SHARE * search.totals[0] and differs_overall(old, new)
-        else None
-    )
+    stands_out = old.mean() > _WORTH_MENTIONING * search.totals[0] and differs_overall(old, new, search.variance())
+    overall = float(new.mean() / old.mean()) if stands_out else None
     sides = profiles[: len(before)], profiles[len(before) :]
     return Comparison(*sides, metrics, unit, grain, search.totals, search.comparisons, changes, overall, notes)
 
@@ -126,6 +123,10 @@ class _Search:
 
     def remaining(self) -> list[Floats]:
         return np.split(self._sums[:, 0].sum(axis=1), [self._split])
+
+    def variance(self) -> float:
+        """Of the difference between what remains on the two sides."""
+        return float(sum(side.sum() / len(side) ** 2 for side in np.split(self._sums[:, 1], [self._split])))
 
     def changes(self) -> list[Change]:
         first = sides = self._sides()

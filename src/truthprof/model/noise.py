@@ -12,9 +12,11 @@ from truthprof.model.statistics import student
 _ALPHA = 0.05
 #: Standard deviations, as fractions: of one function against the rest in two runs; of any amount, as a share of the
 #: total; of the machine between two sittings; and of its speed where nothing else in the run shows it.
-_UNEVEN, _STRAY, _DRIFT, _UNSEEN_SPEED = 0.02, 0.001, 0.03, 0.1
+_UNEVEN, _STRAY, _DRIFT, _UNSEEN_SPEED = 0.015, 0.001, 0.03, 0.1
 #: A change against the rest must also be at least this many standard deviations in absolute terms.
-_ABSOLUTE_TOO = 1.0
+_ABSOLUTE_TOO = 2.3
+#: In degrees of freedom, when scatter beyond it is judged from a few runs.
+_WORTH_OF_THE_MODEL = 4
 _FEWEST_SAMPLES = 8
 _WITNESS_SHARES = 0.05, 0.8
 
@@ -48,6 +50,7 @@ def judge(before: Side, after: Side, total: float, comparisons: int, by_machine:
     tail = _ALPHA / comparisons / (4 if repeated else 2)  # Repeated runs are tested in two ways.
     freedom = len(before.amount) + len(after.amount) - 2
     z, t = NormalDist().inv_cdf(1 - tail), student(1 - tail, freedom) if freedom else 0
+    excess = student(1 - tail, freedom + _WORTH_OF_THE_MODEL)
     old, new = before.amount.mean(axis=0), after.amount.mean(axis=0)
     old_variance, new_variance = (_of_mean(side.variance) for side in (before, after))
     stray = (_STRAY * total) ** 2
@@ -59,12 +62,9 @@ def judge(before: Side, after: Side, total: float, comparisons: int, by_machine:
     chance = new_variance + speed**2 * old_variance + expected**2 * speed_variance + stray
     chance += (_UNEVEN * expected) ** 2 * (1 / len(before.amount) + 1 / len(after.amount)) / 2
     uneven = _scatter(_against_rest(before) * speed, _against_rest(after)) if by_machine else scatter
-    relative = divide(new - expected, np.sqrt(z**2 * chance + t**2 * np.maximum(uneven - chance, 0)))
+    relative = divide(new - expected, np.sqrt(z**2 * chance + excess**2 * np.maximum(uneven - chance, 0)))
     absolute = divide(np.sign(relative) * (new - old), np.sqrt(sampling))
-    strength = np.minimum(abs(relative), absolute / z) if by_machine else abs(relative)
-    strength = np.where(
-        (abs(relative) > 1) & (absolute > _ABSOLUTE_TOO), np.maximum(strength, 1 + 1e-3 * absolute), strength
-    )
+    strength = np.minimum(abs(relative), absolute / _ABSOLUTE_TOO)
     if repeated:
         noise = np.maximum(z**2 * (sampling + (_DRIFT * old) ** 2), t**2 * scatter)
         strength = np.maximum(strength, divide(abs(new - old), np.sqrt(noise)))
@@ -72,9 +72,9 @@ def judge(before: Side, after: Side, total: float, comparisons: int, by_machine:
     return Verdicts(strength, np.sqrt(margin))
 
 
-def differs_overall(old: Floats, new: Floats) -> bool:
+def differs_overall(old: Floats, new: Floats, sampling_variance: float) -> bool:
     """Whether two sides' totals, one for each recording, are further apart than runs usually are."""
-    noise = (2 * _DRIFT * old.mean()) ** 2
+    noise = 4 * ((_DRIFT * old.mean()) ** 2 + sampling_variance)
     if freedom := len(old) + len(new) - 2:
         noise = max(noise, student(0.975, freedom) ** 2 * _scatter(old[:, None], new[:, None])[0])
     return bool((new.mean() - old.mean()) ** 2 > noise)

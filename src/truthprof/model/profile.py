@@ -104,6 +104,8 @@ class Provenance(NamedTuple):
     #: False if the recorder did not get to close the recording.
     complete: bool | None = None
     notes: tuple[str, ...] = ()
+    #: How many recorded samples one of these may stand for, if the reader was asked for fewer.
+    thinning: int = 1
 
 
 class Known(NamedTuple):

@@ -39,6 +39,11 @@ def find(tally: Tally, limit: int | None) -> list[Finding]:
     return Finder(tally.profile).findings(tally, limit)
 
 
+def _origin(frame: Frame) -> Origin:
+    """Some formats name no files. Any function in them may be the user's."""
+    return origin_of(frame.file, frame.source) if frame.file or frame.function.startswith("[") else Origin.OWN
+
+
 class Finder:
     """Serves every metric of one profile."""
 
@@ -46,7 +51,7 @@ class Finder:
 
     def __init__(self, profile: Profile) -> None:
         self._frames, self._stacks, self._samples = profile.frames, profile.stacks, profile.samples
-        origin = np.array([origin_of(frame.file, frame.source) for frame in self._frames], np.int8)[self._stacks.frame]
+        origin = np.array(list(map(_origin, self._frames)), np.int8)[self._stacks.frame]
         self._origin = origin
         self._line = first_of_each(frame.line_key for frame in self._frames)[self._stacks.frame]
         self._outermost = self._stacks.outermost(self._line)

@@ -57,6 +57,8 @@ def _checks(tally: Tally, trust: Trust) -> list[str]:
     checks = [] if trust.samples is None else [plural(trust.samples, "sample")]
     if trust.samples is None or trust.late is None or trust.missed is None:
         return [f"{provenance.capture} file", *checks, "accuracy unknown, so no intervals"]
+    if provenance.thinning > 1:
+        checks[0] += f" (up to {provenance.thinning:,} times as many were recorded)"
     checks += [f"{trust.unread:,} unread", f"{trust.late / max(trust.samples, 1):.1%} late"]
     if trust.missed > _LONG_DELAY * tally.profile.elapsed:
         checks[-1] += f" ({seconds(trust.missed)} missed)"

@@ -1,6 +1,9 @@
 """Builds a profile from the blocks of a recording."""
 
+import io
+import math
 import re
+import struct
 from array import array
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +14,7 @@ import numpy as np
 
 from truthprof.errors import TruthprofError
 from truthprof.formats.tprof.blocks import read_blocks
+from truthprof.formats.tprof.columns import Columns
 from truthprof.formats.tprof.jobs import join_jobs
 from truthprof.formats.tprof.schema import Block, Facts, decode_text
 from truthprof.model.arrays import Flags, Floats, Ids, sum_by
@@ -21,8 +25,6 @@ from truthprof.model.transforms import clip_time, ignore, restart_clock
 from truthprof.model.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
 
 _MICROSECOND = np.float64(1e-6)
-_SAMPLE_COLUMNS = ("thread", "start", "span", "state", "late", "paused", "overtaken", "stack")
-_OPTIONAL_COLUMNS = ("labels", "job")
 #: The sample at each end of a `truthprof.profile` block may have been taken just outside it.
 _ENDS_OF_A_BLOCK = re.compile(r"/truthprof/api/recording\.py$")
 _LONGEST_INTERRUPT = 30e-6
@@ -31,12 +33,15 @@ _LONGEST_INTERRUPT = 30e-6
 _OVERTAKEN_WEIGHT = 0.02
 
 
-def read(file: BinaryIO, path: Path, salvage: bool) -> Profile:
-    return Recording(file, path).read(salvage)
+def read(file: BinaryIO, path: Path, salvage: bool, most_samples: float = math.inf) -> Profile:
+    """A recording with more than about `most_samples` is thinned to that many."""
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    return Recording(file, path, most_samples / max(size, 1)).read(salvage)
 
 
 class Recording:
-    def __init__(self, file: BinaryIO, path: Path) -> None:
+    def __init__(self, file: BinaryIO, path: Path, samples_per_byte: float = math.inf) -> None:
         self._file, self._path = file, path
         self._facts = Facts(b"", 0, "")
         self._until, self._finished = 0, False
@@ -45,9 +50,9 @@ class Recording:
         self._strings: list[str] = []
         self._frames: list[Frame] = []
         self._threads: list[Thread] = []
-        self._block_count = self._last_pauses = 0
-        names = (*_SAMPLE_COLUMNS, "block", "stack_parent", "stack_frame", "unseen", "ending", "clocks", "jobs")
-        self._columns = {name: array("q") for name in (*names, *_OPTIONAL_COLUMNS)}
+        self._last_pauses = 0
+        self._samples = Columns(samples_per_byte)
+        self._columns = {name: array("q") for name in ("stack_parent", "stack_frame", "unseen", "ending", "jobs")}
         self._label_sets: list[LabelSet] = [{}]
         self._sources: dict[str, int | str] = {}
         self._begins: int | None = None
@@ -56,10 +61,12 @@ class Recording:
     def read(self, salvage: bool = False) -> Profile:
         """All that has been written so far. Another call takes in what has been added since."""
         try:
+            position = self._file.tell()
             for block in read_blocks(self._file, self._path, salvage):
                 self._add(block)
+                self._samples.add(block, -position + (position := self._file.tell()))
             return self._profile()
-        except (LookupError, ValueError, OverflowError):
+        except (LookupError, ValueError, OverflowError, struct.error):
             raise TruthprofError(f"{self._path} is damaged: its blocks do not fit together") from None
 
     def _add(self, block: Block) -> None:
@@ -79,8 +86,6 @@ class Recording:
         for thread, at, paused in block.endings:
             columns["ending"][thread] = at
             self._last_pauses += paused
-        for clock in block.clocks:
-            columns["clocks"].extend((self._block_count, *clock))
         for job in block.jobs:
             columns["jobs"].extend(job)
         self._label_sets += [{strings[key]: strings[value] for key, value in pairs} for pairs in block.label_sets]
@@ -88,24 +93,19 @@ class Recording:
         self._sources |= {strings[file]: strings[text] for file, text in block.texts}
         self._begins = self._begins if block.begins is None else block.begins
         self._ends = self._ends if block.ends is None else block.ends
-        for name in _OPTIONAL_COLUMNS:
-            if values := getattr(block, name):
-                self._pad(name)
-                columns[name].fromlist(values)
-        for name in (*_SAMPLE_COLUMNS, "stack_parent", "stack_frame"):
+        for name in ("stack_parent", "stack_frame"):
             columns[name].fromlist(getattr(block, name))
-        columns["block"].fromlist([self._block_count] * len(block.thread))
-        self._block_count += 1
 
     def _profile(self) -> Profile:
-        self._check()
+        taken, clocks = self._samples.samples(), self._samples.clocks()
+        self._check(taken, clocks)
         stacks = Stacks(
             np.arange(len(self._column("stack_parent"))) - self._column("stack_parent"), self._column("stack_frame")
         )
-        fresh, block = self._fresh_samples(stacks)
+        fresh, block = self._fresh_samples(taken, stacks), taken["stretch"]
         holds, hold_block = self._holds(fresh, block)
         samples = Samples.joined(fresh, holds)
-        stretch, kernel = self._kernel_times(samples.thread, np.append(block, hold_block))
+        stretch, kernel = self._kernel_times(samples.thread, np.append(block, hold_block), clocks)
         calibrated = calibrate(samples, stretch, np.arange(len(samples)) >= len(fresh), kernel, len(self._threads))
         everything = Samples.joined(calibrated.samples, self._unsampled(calibrated, len(stacks)))
         elapsed = float(self._until * _MICROSECOND)
@@ -113,9 +113,10 @@ class Recording:
             self._facts.capture,
             tuple(sorted(self._pythons)),
             calibrated.kernel_gap,
-            self._cost(fresh, elapsed),
+            self._cost(fresh, int(taken["paused"].sum()), elapsed),
             self._finished,
             tuple(self._notes),
+            self._samples.thinning,
         )
         number, start, duration, labels = self._column("jobs").reshape(-1, 4).T
         kept, label_sets, jobs = join_jobs(
@@ -152,67 +153,52 @@ class Recording:
             lines = texts.get(frame.file, ())
             yield frame._replace(source=lines[frame.line - 1]) if 0 < frame.line <= len(lines) else frame
 
-    def _pad(self, name: str) -> None:
-        column = self._columns[name]
-        column.frombytes(bytes(column.itemsize * (len(self._columns["thread"]) - len(column))))
-
-    def _optional(self, name: str, order: Ids) -> Ids:
-        if not self._columns[name]:
-            return np.broadcast_to(np.int64(0), order.shape)
-        self._pad(name)
-        return self._column(name)[order]
-
     def _column(self, name: str) -> Ids:
         return np.frombuffer(self._columns[name], np.int64)
 
-    def _check(self) -> None:
+    def _check(self, taken: dict[str, Ids], clocks: Ids) -> None:
         column = self._column
         parents = np.arange(len(column("stack_parent"))) - column("stack_parent")
         ranges: list[tuple[Ids, Ids | float]] = [
-            (column("thread"), len(self._threads)),
-            (column("clocks")[1::5], len(self._threads)),
-            (column("state"), len(State)),
-            (column("stack"), len(parents)),
+            (taken["thread"], len(self._threads)),
+            (clocks[:, 1], len(self._threads)),
+            (taken["state"], len(State)),
+            (taken["stack"], len(parents)),
             (column("stack_frame"), len(self._frames)),
             (parents - NO_STACK, np.arange(len(parents)) + 1),
-            (column("span"), np.inf),
-            (column("labels"), len(self._label_sets)),
+            (taken["span"], np.inf),
+            (taken["labels"], len(self._label_sets)),
             (column("jobs")[2::4], np.inf),
             (column("jobs")[3::4], len(self._label_sets)),
         ]
-        if (
-            any(((values < 0) | (values >= limit)).any() for values, limit in ranges)
-            or len({len(column(name)) for name in _SAMPLE_COLUMNS}) != 1
-            or len(column("stack_frame")) != len(parents)
-        ):
+        if any(((values < 0) | (values >= limit)).any() for values, limit in ranges) or len(
+            column("stack_frame")
+        ) != len(parents):
             raise ValueError
 
     def _stacks_named(self, name: str, stacks: Stacks) -> Flags:
         named = np.array([frame.function == name and not frame.file for frame in self._frames], bool)
         return stacks.containing(named)
 
-    def _fresh_samples(self, stacks: Stacks) -> tuple[Samples, Ids]:
-        """The samples as taken, in order of thread and then of time, and the block that each is from."""
-        order = np.argsort(self._column("thread"), kind="stable")
-        thread, state, stack = (self._column(name)[order] for name in ("thread", "state", "stack"))
-        span, late, paused = (self._column(name)[order] * _MICROSECOND for name in ("span", "late", "paused"))
+    def _fresh_samples(self, taken: dict[str, Ids], stacks: Stacks) -> Samples:
+        thread, state, stack = taken["thread"], taken["state"], taken["stack"]
+        span, late, paused = (taken[name] * _MICROSECOND for name in ("span", "late", "paused"))
         unpaused = np.maximum(span - paused, _MICROSECOND)
-        unpaused *= np.where(self._column("overtaken")[order], _OVERTAKEN_WEIGHT, 1)
-        samples = Samples(
-            start=np.cumsum(self._column("start"))[order] * _MICROSECOND,
+        unpaused *= np.where(taken["overtaken"], _OVERTAKEN_WEIGHT, 1)
+        return Samples(
+            start=taken["start"] * _MICROSECOND,
             duration=span,
             thread=thread,
             stack=stack,
             state=state,
-            observations=np.ones(len(order)),
+            observations=np.ones(len(span)),
             lateness=late,
             doubt=self._stacks_named(UNREAD, stacks)[stack].astype(np.float64),
-            labels=self._optional("labels", order),
-            job=self._optional("job", order),
+            labels=taken["labels"],
+            job=taken["job"],
             # No instant falls within our own pause, so it is moved back to the sample that caused it.
             weights={"wall": unpaused + np.roll(paused, -1), "cpu": unpaused * (state == State.RUNNING)},
         )
-        return samples, self._column("block")[order]
 
     def _holds(self, fresh: Samples, block: Ids) -> tuple[Samples, Ids]:
         """A thread keeps a sample's stack and state until its next sample or its end."""
@@ -231,13 +217,14 @@ class Recording:
         real = duration > _MICROSECOND
         return holds.select(real), np.where(has_next, np.roll(block, -1), block)[real]
 
-    def _kernel_times(self, thread: Ids, block: Ids) -> tuple[Ids, KernelTimes]:
+    def _kernel_times(self, thread: Ids, block: Ids, clocks: Ids) -> tuple[Ids, KernelTimes]:
         """Each thread's share of each block is a stretch. Returns each row's, and the kernel's times for all."""
-        clock_block, clock_thread, *times = self._column("clocks").reshape(-1, 5).T
-        keys = np.append(thread * self._block_count + block, clock_thread * self._block_count + clock_block)
+        clock_block, clock_thread, *times = clocks.T
+        blocks = max(self._samples.stretches, 1)
+        keys = np.append(thread * blocks + block, clock_thread * blocks + clock_block)
         stretches, stretch = np.unique(keys, return_inverse=True)
         sums = (sum_by(stretch[len(thread) :], time * _MICROSECOND, len(stretches)) for time in times)
-        return stretch[: len(thread)], KernelTimes(stretches // max(self._block_count, 1), *sums)
+        return stretch[: len(thread)], KernelTimes(stretches // blocks, *sums)
 
     def _unsampled(self, calibrated: Calibrated, stack: int) -> Samples:
         """Rows for time that the kernel counted and no sample saw, each as long as its thread's life."""
@@ -267,11 +254,11 @@ class Recording:
         running: Flags = samples.state == State.RUNNING
         return weighty & (python_thread[samples.thread] | running)
 
-    def _cost(self, fresh: Samples, elapsed: float) -> float | None:
+    def _cost(self, fresh: Samples, paused: int, elapsed: float) -> float | None:
         running = fresh.state == State.RUNNING
         if not running.any():
             return 0.0 if len(fresh) else None
         # The timer's interrupt comes before the pause that the kernel reports. A prompt wake-up shows its length.
         interrupt = min(float(np.quantile(fresh.lateness[running], 0.25)), _LONGEST_INTERRUPT)
-        taken = (self._column("paused").sum() + self._last_pauses) * _MICROSECOND + interrupt * running.sum()
+        taken = (paused + self._last_pauses) * _MICROSECOND + interrupt * running.sum() * self._samples.thinning
         return float(taken / max(fresh.duration[running].sum(), elapsed))

@@ -25,7 +25,9 @@ def arrange_lanes(profile: Profile, idle_threads: Flags) -> tuple[list[dict[str,
     pools = defaultdict(list)
     for number in present:
         thread = threads[number]
-        pools[bool(idle_threads[number]), _SERIAL.sub("", thread.name) or "unnamed", thread.pid != threads[0].pid].append(number)
+        pools[
+            bool(idle_threads[number]), _SERIAL.sub("", thread.name) or "unnamed", thread.pid != threads[0].pid
+        ].append(number)
     if len(pools) > _MOST_POOLS:
         others = [number for key in list(pools)[_MOST_POOLS:] for number in pools.pop(key)]
         pools[bool(idle_threads[others].all()), "[other threads]", False] = others
