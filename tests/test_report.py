@@ -37,7 +37,7 @@ def test_the_first_screen(shop):
     assert re.search(r"app\.py +[\d.]+ s wall · \d+ ms CPU", screen)
     assert re.search(r"[\d,]+ samples · \d+ unread · [\d.]+% late.* · CPU agrees with the kernel to .* · cost", screen)
     assert re.search(rf"\n1 +\d+% {MARGIN} +.*app\.py:5 +sum\(fractions.*\n.* in +fractions\.py:\d+", screen)
-    assert re.search(rf"\n2 +\d+% {MARGIN} +waiting +app\.py:7 +time\.sleep\(0\.3\)", screen)
+    assert re.search(rf"\n2 +\d+% {MARGIN} +sleeping +app\.py:7 +time\.sleep\(0\.3\)", screen)
     assert "8 idle threads folded" in screen
     assert all(line == line.rstrip() for line in screen.splitlines())
 

@@ -13,7 +13,9 @@ import sys
 from pathlib import Path
 
 TABLE = Path(__file__).parent.parent / "src/truthprof/target/layouts.json"
-HEADERS = ["runtime", "interp", "frame", "dict", "object", "code", "context"]
+#: Offsets that move between patch releases, and how far from the table's they are looked for.
+SEARCHED = {"state_tasks": 32}
+HEADERS = ["runtime", "interp", "frame", "dict", "object", "code", "context", "gil"]
 
 
 def fields(minor, free_threaded):
@@ -32,11 +34,24 @@ def fields(minor, free_threaded):
         "runtime_interpreters": at("_PyRuntimeState", "interpreters.head", "runtime_state.interpreters_head"),
         "runtime_gil_holder": at("_PyRuntimeState", "ceval.gil.last_holder") if minor == 11 else None,
         "interp_gil_holder": since(12, gil_holder),
+        "runtime_gil": at("_PyRuntimeState", "ceval.gil") if minor == 11 else None,
+        "interp_gil": since(12, at(interp, "ceval.gil", "interpreter_state.ceval_gil")),
+        "gil_holder": at("struct _gil_runtime_state", "last_holder"),
+        "gil_size": ("sizeof(struct _gil_runtime_state)", None),
+        "interp_id": at(interp, "id", "interpreter_state.id"),
+        "interp_gc": at(interp, "gc", "interpreter_state.gc"),
+        "gc_collecting": at("struct _gc_runtime_state", "collecting", "gc.collecting"),
+        "interp_modules": at(
+            interp, "imports.modules" if minor >= 12 else "modules", "interpreter_state.imports_modules"
+        ),
         "interp_next": at(interp, "next", "interpreter_state.next"),
         "interp_threads": at(interp, "threads.head", "interpreter_state.threads_head"),
         "state_next": at(state, "next", "thread_state.next"),
         "state_interp": at(state, "interp", "thread_state.interp"),
         "state_frame": at(state, "current_frame" if minor >= 13 else "cframe", "thread_state.current_frame"),
+        "state_ident": at(state, "thread_id", "thread_state.thread_id"),
+        "state_attached": at(state, "state") if free_threaded else None,
+        "state_tasks": since(14, at("_PyThreadStateImpl", "asyncio_tasks_head")),
         "state_context": at(state, "context"),
         "context_items": at("PyContext", "ctx_vars"),
         "state_tid": at(state, "native_thread_id", "thread_state.native_thread_id"),
@@ -46,6 +61,16 @@ def fields(minor, free_threaded):
         "frame_instruction": at(frame, "instr_ptr" if minor >= 13 else "prev_instr", "interpreter_frame.instr_ptr"),
         "frame_owner": at(frame, "owner", "interpreter_frame.owner"),
         "frame_locals": at(frame, "localsplus", "interpreter_frame.localsplus"),
+        "frame_stack_top": at(frame, "stackpointer" if minor >= 14 else "stacktop"),
+        "generator_state": at("PyGenObject", "gi_frame_state"),
+        "generator_frame": at("PyGenObject", "gi_iframe"),
+        "function_closure": at("PyFunctionObject", "func_closure"),
+        "set_used": at("PySetObject", "used"),
+        "code_exceptions": at(code, "co_exceptiontable"),
+        "code_flags": at(code, "co_flags"),
+        "code_argument_count": at(code, "co_argcount"),
+        "code_stack_size": at(code, "co_stacksize"),
+        "code_locals_count": at(code, "co_nlocalsplus"),
         "code_first_line": at(code, "co_firstlineno", "code_object.firstlineno"),
         "code_version": since(12, at(code, "co_version")),
         "code_local_names": at(code, "co_localsplusnames", "code_object.localsplusnames"),
@@ -82,7 +107,7 @@ def fields(minor, free_threaded):
 
 def evaluate(expressions, include, minor, free_threaded, compiler):
     """Have the compiler print each constant into its assembly output."""
-    headers = [*HEADERS, *(["interpframe"] if minor >= 14 else [])]
+    headers = [*HEADERS, *(["interpframe", "genobject", "tstate"] if minor >= 14 else [])]
     source = [
         "#include <Python.h>\n#include <stddef.h>",
         *(f'#include "internal/pycore_{header}.h"' for header in headers),
@@ -132,7 +157,7 @@ def main():
                 differences += [
                     f"{include}: {build} {part}.{name} is {value}, not {known.get(name)}"
                     for name, value in values.items()
-                    if known.get(name) != value and name not in overridden
+                    if abs(known.get(name, -1000) - value) > SEARCHED.get(name, 0) and name not in overridden
                 ]
             table[build] = found
     if args.check:

@@ -1,5 +1,6 @@
 """Replays a real stack from a memory whose contents a test can spoil."""
 
+import asyncio
 import os
 import random
 import threading
@@ -7,13 +8,17 @@ import time
 
 import pytest
 
+import truthprof
 from truthprof.model.vocabulary import UNREAD
 from truthprof.target.code import CodeCache
+from truthprof.target.interpreters import Interpreters
 from truthprof.target.labels import Labels
 from truthprof.target.locate import find_runtime
+from truthprof.target.locks import Locks
 from truthprof.target.memory import SPAN, ProcessMemory, Unreadable
 from truthprof.target.objects import Objects
 from truthprof.target.stack import StackReader
+from truthprof.target.tasks import Tasks
 from truthprof.target.threadstates import RuntimeLost, ThreadStates
 
 
@@ -62,7 +67,10 @@ def test_garbage_never_raises_and_the_reader_recovers(parked_thread, rate):
     memory, runtime = SpoiltMemory(), find_runtime(os.getpid())
     objects = Objects(memory, runtime.layout)
     codes = CodeCache(objects)
-    states, reader = ThreadStates(objects, runtime), StackReader(codes, Labels(objects))
+    states, reader = (
+        ThreadStates(objects, runtime),
+        StackReader(codes, Labels(objects), Interpreters(objects, runtime.address)),
+    )
     states.poll()
     reader.states = [state for state in states.known.values() if state[2] == parked_thread.native_id]
     assert reader.read(time.monotonic_ns())
@@ -87,3 +95,29 @@ def test_garbage_never_raises_and_the_reader_recovers(parked_thread, rate):
     codes.clear()  # A name is read once, since a live string cannot change.
     assert reader.read(time.monotonic_ns() + 2 * 10**9)
     assert [site and site[:3] for site in reader.sites] == [site and site[:3] for site in truth]
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.02, 0.2])
+def test_garbage_in_tasks_labels_and_locks_never_raises(rate):
+    memory, runtime, lock = SpoiltMemory(), find_runtime(os.getpid()), threading.Lock()
+    objects = Objects(memory, runtime.layout)
+    codes, states, tasks = CodeCache(objects), ThreadStates(objects, runtime), Tasks(objects, runtime)
+    reader, locks = StackReader(codes, Labels(objects), Interpreters(objects, runtime.address)), Locks(codes)
+
+    def look():
+        reader.read(time.monotonic_ns())
+        locks.awaited(reader, 0), locks.owner(id(lock))
+        return len(tasks.sample(20)[0]), reader.labels, locks.is_held_by(id(lock), reader)
+
+    async def main():
+        waiting = asyncio.gather(*(asyncio.sleep(100) for _ in range(5)))
+        await asyncio.sleep(0)
+        states.poll()
+        reader.states = [state for state in states.known.values() if state[2] == threading.get_native_id()]
+        with lock, truthprof.label(a=1):
+            assert look() == (5, "\0a=1\0", True)
+            memory.rate = rate
+            assert len({look() for _ in range(300)}) > 1
+        waiting.cancel()
+
+    asyncio.run(main())

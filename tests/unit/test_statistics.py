@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from truthprof.model.calibration import KernelTimes, calibrate
-from truthprof.model.profile import Samples
+from truthprof.model.profile import rows_of
 from truthprof.model.statistics import margins, moments, succession
 from truthprof.model.vocabulary import State
 
@@ -15,19 +15,8 @@ def samples_of(weights, lateness=0.0, doubt=0.0, state=State.RUNNING, stack=0):
     state = zeros + state
     metrics = {"wall": weights, "cpu": weights * (state == State.RUNNING)}
     start = np.cumsum(weights) - weights
-    return Samples(
-        start,
-        weights,
-        zeros,
-        zeros + stack,
-        state,
-        zeros + 1.0,
-        zeros + lateness,
-        zeros + doubt,
-        zeros,
-        zeros - 1,
-        metrics,
-    )
+    columns = {"stack": zeros + stack, "state": state, "lateness": zeros + lateness, "doubt": zeros + doubt}
+    return rows_of(metrics, start=start, duration=weights, **columns)
 
 
 def interval(samples, chosen):

@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -48,6 +49,9 @@ class profile:
         rate: float | None = None,
         capture: CaptureMode = "preempt",
         priority: Priority = "real-time",
+        native: bool = False,
+        counters: bool = False,
+        args: str | Sequence[str] = (),
         title: str | None = None,
         replace: bool = True,
     ) -> None:
@@ -59,7 +63,9 @@ class profile:
         self.recorder = 0
         self._wanted = None if path is None else Path(path).absolute()
         self._title = title or Path(sys.argv[0] if sys.argv else "").name or "python"
-        self._options = checked(Options(rate, None, capture, priority))
+        self._options = checked(
+            Options(rate, None, capture, priority, native, counters, (args,) if isinstance(args, str) else tuple(args))
+        )
         self._replace = replace
         self._result: Profile | None = None
         self._depth = self._pid = 0

@@ -37,7 +37,7 @@ def report(
         write_page(html or page_beside(file), render_report(profile, metric, fold_idle=not idle), [file])
         if not as_json:
             return
-    tally = Tally(profile, metric, fold_idle=not idle and by != "thread")
+    tally = Tally(profile, metric, fold_idle=not idle and by not in ("thread", "state"))
     if as_json:
         from truthprof.views.as_json import report as make_report
 

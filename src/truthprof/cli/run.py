@@ -28,6 +28,7 @@ class _RunCommand(PageCommand):
 @click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
 @recording_options
 @html_option
+@click.option("--locks", is_flag=True, help="Also find who holds a lock after a bare acquire(), by instrumenting.")
 @click.option("--live", is_flag=True, help="Watch it as it runs. What it prints is shown when the view closes.")
 @click.option("-m", "is_module", is_flag=True, help="Run a module, as `python -m` does.")
 @click.argument(

@@ -88,6 +88,9 @@ def recording_options(command: Command) -> Command:
         click.option("-o", "--output", type=FILE, metavar="FILE", help="Where to record.  [default: NAME.tprof]"),
         click.option("--rate", type=Number(1, MAX_RATE), metavar="HZ", help="A fixed rate.  [default: 1,000, easing]"),
         click.option("--duration", type=Number(0, min_open=True), metavar="S", help="Stop recording after this long."),
+        click.option("--native", is_flag=True, help="Show C, C++, Rust and Cython frames too."),
+        click.option("--counters", is_flag=True, help="Add page faults, context switches and the CPU's counters."),
+        click.option("--args", "arguments", multiple=True, metavar="FUNCTION", help="Record its arguments' values."),
         capture_options,
     )(command)
 
@@ -95,7 +98,11 @@ def recording_options(command: Command) -> Command:
 def filter_options(command: Command) -> Command:
     """A metric, and the arguments of `load_filtered`."""
     return _all_of(
-        click.option("--metric", metavar="NAME", help="wall, cpu, or one that the file names.  [default: its first]"),
+        click.option(
+            "--metric",
+            metavar="NAME",
+            help="wall, cpu, gc, lock-blame, task-wall, or any other that it has.  [default: its first]",
+        ),
         click.option("--unit", type=unit_size, metavar="SIZE", help="What one count stands for, such as 10ms or us."),
         click.option("--focus", type=pattern, multiple=True, help="Only stacks with a matching function or file."),
         click.option("--ignore", type=pattern, multiple=True, help="Leave out stacks with a matching frame."),

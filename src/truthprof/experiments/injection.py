@@ -1,7 +1,6 @@
 """Slows chosen code in another Python by a known amount: the outside half of `probe.slowdown`."""
 
 import ast
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof import probe
-from truthprof.experiments.trial import python_path_with
 from truthprof.probe.rewriting import Site, site_of
 from truthprof.probe.slowdown import COLUMNS
+from truthprof.record.probing import probe_environment
 
 
 class Account(NamedTuple):
@@ -34,10 +32,7 @@ class Injection:
     def __init__(self, sites: Sequence[Site], share: float | None, folder: Path) -> None:
         self._count, self._totals = len(sites), folder / "totals"
         self._totals.mkdir()
-        plan = folder / "plan.json"
-        plan.write_text(json.dumps({"probe": "slowdown", "sites": sites, "share": share, "folder": str(self._totals)}))
-        path = python_path_with(Path(probe.__file__).parent / "boot")
-        self.environment = {"TRUTHPROF_PROBE": str(plan), "PYTHONPATH": path}
+        self.environment = probe_environment("slowdown", sites=sites, share=share, folder=str(self._totals))
 
     def accounts(self) -> list[Account]:
         sums = np.zeros((self._count, len(COLUMNS)))

@@ -9,7 +9,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from truthprof.target.procfs import GONE, list_ids, read_proc, read_status
@@ -35,11 +34,6 @@ class Trial(NamedTuple):
     memory: int
     #: The last line that it printed.
     last_words: str
-
-
-def python_path_with(folder: Path) -> str:
-    """A PYTHONPATH that has the folder before the user's own."""
-    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
 def run_trial(command: str, conditions: Conditions) -> Trial:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.units import FINE_UNITS
 from truthprof.model.arrays import Floats, Ids
-from truthprof.model.profile import NO_JOB, Frame, Known, Profile, Provenance, Samples, Thread, Unit
+from truthprof.model.profile import Frame, Known, Profile, Provenance, Thread, Unit, rows_of
 from truthprof.model.stacks import NO_STACK, Stacks
 
 MAX_DEPTH = 250_000
@@ -130,18 +130,16 @@ class Draft:
             ids = np.where(ids == NO_STACK, len(stacks), ids)
             stacks = stacks.with_roots([self.frames[_NO_FRAMES]])
         start, duration = map(column, when or (0, 1))
-        samples = Samples(
-            start,
-            duration,
-            np.broadcast_to(np.asarray(self.threads[ANY_THREAD] if thread is None else thread, np.int64), ids.shape),
-            ids,
-            state=np.broadcast_to(np.int64(0), ids.shape),
+        samples = rows_of(
+            weights,
+            start=start,
+            duration=duration,
+            thread=np.broadcast_to(
+                np.asarray(self.threads[ANY_THREAD] if thread is None else thread, np.int64), ids.shape
+            ),
+            stack=ids,
             observations=column(1 if observations is None else observations),
-            lateness=column(0),
-            doubt=column(0),
             labels=np.broadcast_to(np.asarray(labels, np.int64), ids.shape),
-            job=np.broadcast_to(np.int64(NO_JOB), ids.shape),
-            weights=weights,
         )
         return Profile(
             self.title,

@@ -10,7 +10,7 @@ import numpy as np
 
 from truthprof.model.origin import import_path
 from truthprof.model.profile import Frame, Profile
-from truthprof.model.stacks import NO_STACK, Tree, look_up
+from truthprof.model.stacks import NO_STACK, Tree
 
 #: Of a function with more lines than this, only the first ones vote on how far it has moved.
 _MOST_VOTERS = 60
@@ -27,9 +27,9 @@ def align(profiles: Sequence[Profile]) -> list[Profile]:
         pairs = zip(profile.stacks.parent.tolist(), new_frame[profile.stacks.frame].tolist(), strict=True)
         for stack, (parent, frame) in enumerate(pairs):
             new_ids[stack] = tree.child(new_ids[parent], frame)
-        mapped.append(profile.with_stack_ids(look_up(np.array(new_ids[:-1], np.int64), profile.samples.stack)))
+        mapped.append(np.array(new_ids[:-1], np.int64))
     frames, stacks = tuple(matcher.frames), tree.stacks()
-    return [replace(profile, frames=frames, stacks=stacks) for profile in reversed(mapped)]
+    return [replace(p.on_tree(stacks, ids), frames=frames) for p, ids in zip(profiles, mapped[::-1], strict=True)]
 
 
 class _Matcher:

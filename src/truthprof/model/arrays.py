@@ -1,6 +1,7 @@
 """The kinds of column that the model is made of."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,26 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ids = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+
+
+def constant(value: float, count: int) -> NDArray[Any]:
+    """A column that takes no memory."""
+    return np.broadcast_to(np.float64(value) if isinstance(value, float) else np.int64(value), count)
+
+
+def is_constant(column: NDArray[Any]) -> bool:
+    return not any(column.strides) and len(column) > 0
+
+
+def joined(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    filled = [column for column in columns if len(column)] or columns[:1]
+    if all(is_constant(column) and column[0] == filled[0][0] for column in filled):
+        return np.broadcast_to(filled[0][0], sum(map(len, filled)))
+    return np.concatenate(filled) if len(filled) > 1 else filled[0]
+
+
+def taken(column: NDArray[Any], rows: Ids) -> NDArray[Any]:
+    return np.broadcast_to(column[0], len(rows)) if is_constant(column) else column[rows]
 
 
 def sum_by(groups: Ids, values: Floats | Flags, count: int) -> Floats:

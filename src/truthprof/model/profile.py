@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from truthprof.errors import TruthprofError
-from truthprof.model.arrays import Flags, Floats, Ids, sum_by
-from truthprof.model.stacks import Stacks
+from truthprof.model.arrays import Flags, Floats, Ids, constant, is_constant, joined, sum_by, taken
+from truthprof.model.stacks import NO_STACK, Stacks, look_up
 
 Unit = Literal["seconds", "bytes", "count"]
 #: A sample taken more than this many seconds after its instant is late.
@@ -61,6 +61,11 @@ class Samples:
     #: An index into the profile's `label_sets`, and one into its `jobs` or else NO_JOB.
     labels: Ids
     job: Ids
+    cause: Ids
+    #: For a wait for a lock or the GIL, the stack of one who held it then; else NO_STACK.
+    holder: Ids
+    #: Rows that lie in one callback of an event loop have the same number.
+    step: Ids
     #: By metric, in its unit, and already scaled up: the sum over all rows is the estimate of the total.
     weights: Mapping[str, Floats]
 
@@ -68,17 +73,27 @@ class Samples:
         return len(self.stack)
 
     def select(self, rows: Flags | Ids) -> "Samples":
-        columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
-        return Samples(**columns, weights={metric: values[rows] for metric, values in self.weights.items()})
+        chosen = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
+        columns = {name: taken(getattr(self, name), chosen) for name in _COLUMNS}
+        return Samples(**columns, weights={metric: taken(values, chosen) for metric, values in self.weights.items()})
 
     @staticmethod
     def joined(*parts: "Samples") -> "Samples":
-        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
-        weights = {metric: np.concatenate([p.weights[metric] for p in parts]) for metric in parts[0].weights}
+        """A part that lacks a metric weighs nothing in it."""
+        columns = {name: joined([getattr(part, name) for part in parts]) for name in _COLUMNS}
+        metrics = dict.fromkeys(metric for part in parts for metric in part.weights)
+        weights = {name: joined([p.weights.get(name, constant(0.0, len(p))) for p in parts]) for name in metrics}
         return Samples(**columns, weights=weights)
 
 
 _COLUMNS = [column.name for column in fields(Samples) if column.name != "weights"]
+_USUAL = {"observations": 1.0, "lateness": 0.0, "doubt": 0.0, "job": NO_JOB, "holder": NO_STACK}
+
+
+def rows_of(weights: Mapping[str, Floats], **columns: Any) -> Samples:
+    """Each column that is not given has its usual value throughout."""
+    count = len(columns["stack"])
+    return Samples(**{name: constant(_USUAL.get(name, 0), count) for name in _COLUMNS} | columns, weights=weights)
 
 
 class Jobs(NamedTuple):
@@ -89,6 +104,13 @@ class Jobs(NamedTuple):
     labels: Ids = np.zeros(0, np.int64)
     #: False for one that a filter left out.
     kept: Flags = np.zeros(0, bool)
+
+
+class Resident(NamedTuple):
+    """The resident bytes of all processes together, each from its time on."""
+
+    time: Floats = np.zeros(0)
+    size: Floats = np.zeros(0)
 
 
 class Provenance(NamedTuple):
@@ -142,6 +164,9 @@ class Profile:
     sources: Mapping[str, int | str] = field(default_factory=dict)
     #: The time at which `elapsed` begins. It is above zero once a later part has been selected.
     origin: float = 0.0
+    resident: Resident = field(default_factory=Resident)
+    #: The metrics that only some of the samples count towards. Their totals are estimates too.
+    partial: frozenset[str] = frozenset()
 
     @property
     def default_metric(self) -> str:
@@ -149,9 +174,35 @@ class Profile:
 
     def weights(self, metric: str) -> Floats:
         """Each row's weight; zero for those left out."""
-        if metric not in self.samples.weights:
-            raise TruthprofError(f"this profile has no {metric} metric, only {', '.join(self.samples.weights)}")
+        if metric not in self.units:
+            raise TruthprofError(f"this profile has no {metric} metric, only {', '.join(self.units)}")
         return np.where(self.samples.stack >= 0, self.samples.weights[metric], 0.0)
+
+    def has(self, metric: str) -> bool:
+        """Whether any row weighs in it, even one that was left out."""
+        weights = self.samples.weights.get(metric)
+        return weights is not None and bool(weights[0] if is_constant(weights) else weights.any())
+
+    def telling_metrics(self) -> list[str]:
+        """Those that have any weight, and are not just another's over again."""
+        contended = self.has("lock-blame") or self.has("gil-blame")
+        return [
+            name for name in self.units if self.has(name) and self.total(name) > 0 and (name != "blame" or contended)
+        ]
+
+    def population(self, metric: str) -> Floats:
+        """The weights of all that was observed. A row that might have counted weighs as if it did."""
+        weights = self.samples.weights[metric]
+        if metric not in self.partial or not weights.any():
+            return weights
+        wall = self.samples.weights["wall"]
+        scale = 1 if self.units[metric] == "seconds" else weights[weights > 0].mean() * len(wall) / (wall.sum() or 1)
+        return np.where(weights > 0, weights, wall * scale)
+
+    def peak_resident(self) -> float | None:
+        time, size = self.resident
+        within = (time <= self.origin + self.elapsed) & (np.append(time[1:], np.inf) > self.origin)[: len(time)]
+        return float(size[within].max()) if within.any() else None
 
     def total(self, metric: str) -> float:
         return float(self.weights(metric).sum())
@@ -166,3 +217,8 @@ class Profile:
 
     def with_stack_ids(self, stack: Ids) -> "Profile":
         return replace(self, samples=replace(self.samples, stack=stack), stated={})
+
+    def on_tree(self, stacks: Stacks, new_ids: Ids) -> "Profile":
+        """`new_ids` gives each of its stacks' place in the other tree."""
+        stack, holder = look_up(new_ids, self.samples.stack), look_up(new_ids, self.samples.holder)
+        return replace(self, stacks=stacks, samples=replace(self.samples, stack=stack, holder=holder), stated={})

@@ -7,15 +7,14 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from truthprof.errors import TruthprofError
+from truthprof.model.activity import NAMES, Activity, activities
 from truthprof.model.arrays import Flags, Floats, Ids, first_of_each, sum_by
 from truthprof.model.idleness import idle_rows, idle_threads
 from truthprof.model.profile import Frame, Profile, Thread
 from truthprof.model.stacks import Stacks, look_up
 from truthprof.model.statistics import Estimate, margins, moments
 from truthprof.model.transforms import leave_out
-from truthprof.model.vocabulary import Grouping
-
-NO_LABEL = "[no label]"
+from truthprof.model.vocabulary import ARGUMENTS, SYSCALL, Grouping
 
 
 class Row(NamedTuple):
@@ -54,7 +53,8 @@ class Tally:
         self.weights = self.profile.weights(metric)
         self.metric, self.unit, self.total = metric, whole.units[metric], float(self.weights.sum())
         self.folded = whole.total(metric) - self.total if self.profile is not whole else 0.0
-        self.moments = moments(whole.samples, whole.samples.weights[metric]) if whole.known.quality else []
+        self.moments = moments(whole.samples, whole.population(metric)) if whole.known.quality else []
+        self._counts = whole.samples.weights[metric] > 0 if metric in whole.partial else None
 
     def estimate(self, rows: Flags) -> Estimate:
         rows = rows & (self.profile.samples.stack >= 0)
@@ -65,8 +65,10 @@ class Tally:
         frames, stacks = self.profile.frames, self.profile.stacks
         if grouping not in get_args(Grouping):
             raise TruthprofError(f"cannot group by {grouping!r}, only by {', '.join(get_args(Grouping))}")
-        if grouping == "label":
-            return self._label_rows(limit)
+        if grouping == "state":
+            return self._state_rows(limit)
+        if grouping in ("label", SYSCALL, ARGUMENTS):
+            return self._label_rows(None if grouping == "label" else grouping, limit)
         if grouping == "thread":
             return self._thread_rows(limit)
         lines = first_of_each(frame.line_key for frame in frames)
@@ -98,32 +100,51 @@ class Tally:
         period = self.profile.lifetimes()
         period /= np.maximum(sum_by(samples.thread, samples.observations, len(threads)), 1)
         exact = np.column_stack([totals, np.maximum(totals - 2 * period, 0), totals + 2 * period])
-        estimates = np.where((totals == whole)[:, None] & self.profile.known.quality, exact, estimates)
+        estimates = np.where(
+            (totals == whole)[:, None] & self.profile.known.quality & (self.metric in ("wall", "cpu")), exact, estimates
+        )
         return [
             Row(threads[key].name, "", 0, estimate.value, estimate, thread=threads[key])
             for key, estimate in _ranked(estimates, totals, limit)
         ]
 
-    def _label_rows(self, limit: int | None) -> list[Row]:
-        """A sample counts towards each of its labels."""
+    def _state_rows(self, limit: int | None) -> list[Row]:
+        samples, provenance = self.profile.samples, self.profile.provenance
+        if not self.profile.known.quality:
+            raise TruthprofError(f"this {provenance.capture} file does not say what state its samples were in")
+        doing = activities(samples)
+        estimates = self._estimates(lambda values: sum_by(doing, values * (samples.stack >= 0), len(Activity)))
+        return [
+            Row(NAMES[Activity(key)], "", 0, found.value, found)
+            for key, found in _ranked(estimates, estimates[:, 0], limit)
+        ]
+
+    def _label_rows(self, only: str | None, limit: int | None) -> list[Row]:
+        """By one key, or else by each of the program's own: a sample then counts towards each of its labels."""
         samples, label_sets = self.profile.samples, self.profile.label_sets
         numbers: dict[tuple[str, str] | None, int] = {}
-        members = [
-            (place, numbers.setdefault(label, len(numbers)))
-            for place, labels in enumerate(label_sets)
-            for label in labels.items() or [None]
-        ]
+        members = []
+        for place, labels in enumerate(label_sets):
+            pairs = [pair for pair in labels.items() if (pair[0] == only if only else pair[0] != SYSCALL)]
+            members += [(place, numbers.setdefault(pair, len(numbers))) for pair in pairs or (None,)]
         sets, groups = np.array(members).T
         estimates = self._estimates(
             lambda values: sum_by(
                 groups, sum_by(samples.labels, values * (samples.stack >= 0), len(label_sets))[sets], 0
             )
         )
-        labels = list(numbers)
+        named = list(numbers)
         return [
-            Row("=".join(label) if label else NO_LABEL, "", 0, estimate.value, estimate, label=label)
+            Row(
+                "=".join(label[bool(only) :]) if label else f"[no {only or 'label'}]",
+                "",
+                0,
+                estimate.value,
+                estimate,
+                label=label,
+            )
             for key, estimate in _ranked(estimates, estimates[:, 0], limit)
-            for label in [labels[key]]
+            for label in [named[key]]
         ]
 
     def _stack_rows(self, stacks: Stacks, new_ids: Ids, limit: int | None) -> list[Row]:
@@ -143,7 +164,7 @@ class Tally:
         below, above = np.zeros_like(value), np.zeros_like(value)
         for rows in self._populations:
             columns = [column * rows for column in self.moments]
-            part = np.array([add_up(column) for column in columns])
+            part = np.array([add_up(column if self._counts is None else column * self._counts) for column in columns])
             down, up = margins(part, np.array([column.sum() for column in columns]))
             below, above = np.hypot(below, down), np.hypot(above, up)
         return np.column_stack([value, np.maximum(value - below, 0), value + above])

@@ -9,7 +9,7 @@ import numpy as np
 from truthprof.errors import TruthprofError
 from truthprof.model.arrays import Flags, Ids, divide, first_of_each
 from truthprof.model.profile import Frame, LabelSet, Profile, Thread, Unit
-from truthprof.model.stacks import DROPPED, NO_STACK, look_up
+from truthprof.model.stacks import DROPPED, NO_STACK
 
 _ALL_HIDDEN = Frame("[hidden]")
 
@@ -82,7 +82,9 @@ def clip_time(profile: Profile, since: float, until: float) -> Profile:
         start=start,
         duration=duration,
         observations=np.maximum(samples.observations * kept, np.minimum(samples.observations, 1)),
-        weights={metric: values * kept for metric, values in samples.weights.items()},
+        weights={
+            metric: values * kept if profile.has(metric) else values for metric, values in samples.weights.items()
+        },
     )
     jobs = profile.jobs
     jobs = jobs._replace(kept=jobs.kept & (jobs.start < until) & (jobs.start + jobs.duration > since))
@@ -94,7 +96,8 @@ def restart_clock(profile: Profile) -> Profile:
     """Count time from the start of the selected part."""
     samples = replace(profile.samples, start=profile.samples.start - profile.origin)
     jobs = profile.jobs._replace(start=profile.jobs.start - profile.origin)
-    return replace(profile, samples=samples, jobs=jobs, origin=0.0)
+    resident = profile.resident._replace(time=profile.resident.time - profile.origin)
+    return replace(profile, samples=samples, jobs=jobs, resident=resident, origin=0.0)
 
 
 def select_labels(profile: Profile, wanted: LabelSet) -> Profile:
@@ -135,5 +138,4 @@ def _passes_through(profile: Profile, pattern: re.Pattern[str]) -> Flags:
 
 
 def _with_frames(profile: Profile, new_frame: Ids) -> Profile:
-    stacks, new_ids = profile.stacks.rebuilt(new_frame)
-    return replace(profile.with_stack_ids(look_up(new_ids, profile.samples.stack)), stacks=stacks)
+    return profile.on_tree(*profile.stacks.rebuilt(new_frame))

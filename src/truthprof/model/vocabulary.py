@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Literal
 
-Grouping = Literal["function", "line", "stack", "thread", "label"]
+Grouping = Literal["function", "line", "stack", "thread", "label", "state", "syscall", "args"]
 
 
 class State(IntEnum):
@@ -16,7 +16,35 @@ class State(IntEnum):
     WAITING = 2
 
 
+class Cause(IntEnum):
+    """What the kernel and the interpreter say beyond the state. Recordings hold these numbers."""
+
+    #: Running Python, or waiting for a reason that is not known.
+    NONE = 0
+    #: Running without the GIL.
+    NATIVE = 1
+    GC = 2
+    GIL = 3
+    LOCK = 4
+    IO = 5
+    #: Waiting for any client or event.
+    POLL = 6
+    SLEEP = 7
+    #: Waiting to be notified by another thread, or by a signal.
+    IDLE = 8
+    #: A task that is suspended.
+    AWAIT = 9
+
+
+TASK_WALL = "task-wall"
+
+# Labels that the recorder sets.
+SYSCALL, ARGUMENTS = "syscall", "args"
+
 # Frames that stand for something other than Python code. They have no file.
 UNREAD = "[unread]"
 UNSAMPLED = "[unsampled]"
 NO_PYTHON_FRAME = "[no Python frame]"
+GC = "[gc]"
+TASK = "[task]"
+UNKNOWN_HOLDER = "[unknown holder]"

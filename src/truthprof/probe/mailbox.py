@@ -21,7 +21,7 @@ END = b"\xff"
 
 class Mailbox:
     def __init__(self, labels: ContextVar[str]) -> None:
-        memory = _map()
+        memory = map_at(ADDRESS, HEADER.size + RING_SIZE)
         self._written, self._ring = memory[HEADER.size - 8 : HEADER.size].cast("Q"), memory[HEADER.size :]
         self._empty()
         HEADER.pack_into(memory, 0, MAGIC, id(labels), hash(labels), 0)
@@ -43,8 +43,7 @@ class Mailbox:
         self._lock = _thread.RLock()  # A finalizer may end a job while another is being posted.
 
 
-def _map() -> memoryview:
-    size = HEADER.size + RING_SIZE
+def map_at(wanted: int, size: int) -> memoryview:
     if sys.platform != "linux":  # Nothing will read it, but code with labels must run anywhere.
         return memoryview(bytearray(size))
     import ctypes
@@ -53,5 +52,5 @@ def _map() -> memoryview:
     map_memory = ctypes.CDLL(None).mmap
     map_memory.argtypes, map_memory.restype = [ctypes.c_long] * 6, ctypes.c_long
     # Without MAP_FIXED, whatever is there already stays as it is.
-    address = map_memory(ADDRESS, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+    address = map_memory(wanted, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
     return memoryview(bytearray(size) if address == -1 else (ctypes.c_char * size).from_address(address)).cast("B")

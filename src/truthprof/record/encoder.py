@@ -4,23 +4,37 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
-from truthprof.formats.tprof.schema import NO_PARENT, Block, decode_text, encode_text
-from truthprof.model.vocabulary import NO_PYTHON_FRAME
+from truthprof.formats.tprof.schema import NO_PARENT, OPTIONAL_COLUMNS, Block, decode_text, encode_text
+from truthprof.model.vocabulary import GC, NO_PYTHON_FRAME, TASK_WALL, Cause
 from truthprof.probe.mailbox import END
-from truthprof.record.messages import Batch
+from truthprof.record.messages import NOBODY, Batch, Sample
 from truthprof.record.sources import Sources
-from truthprof.target.code import Site
+from truthprof.target.code import Site, marker
 from truthprof.target.linetable import position_of
+from truthprof.target.tasks import Suspended
 
-_NO_FRAME: Site = (NO_PYTHON_FRAME, "", 0, b"", 0)
+if TYPE_CHECKING:
+    from truthprof.record.native import NativeFrames
+
+_NO_FRAME, _GC_FRAME = marker(NO_PYTHON_FRAME), marker(GC)
 # A table that outgrows its limit starts afresh. That repeats entries in the file, and bounds our memory.
 _MAX_STACKS, _MAX_FRAMES, _MAX_LINETABLE_BYTES = 150_000, 25_000, 8 << 20
 #: What labels and middleware put between the program's own frames.
-_WRAPPERS, _HIDDEN = re.compile(r"/truthprof/probe/(labels|mailbox|middleware|wrapping)\.py$"), -1
+_WRAPPERS, _HIDDEN = re.compile(r"/truthprof/probe/(labels|locks|mailbox|middleware|wrapping)\.py$"), -1
 _MAX_FILES = 25_000
 _LONGEST_LABEL = 500
 _JOB_BITS = (1 << 63) - 1
+
+
+class _Thread:
+    def __init__(self, number: int, pid: int) -> None:
+        self.number, self.pid = number, pid
+        #: Its latest stack: the sites, and the stack's id at each depth.
+        self.sites: list[Site | None] = []
+        self.path = [NO_PARENT]
+        self.step = 0
 
 
 class Encoder:
@@ -36,8 +50,14 @@ class Encoder:
         self._linetables: dict[bytes, bytes] = {}
         self._linetable_bytes = 0
         self._string_ids, self._frame_ids, self._stack_ids, self._thread_ids = (itertools.count() for _ in range(4))
-        #: For each live thread: its process, and the stack id at each depth of its latest stack.
-        self._threads: dict[int, tuple[int, list[int]]] = {}
+        #: By the sampler's number. The file's numbers also count the event loops, which hold suspended tasks.
+        self._threads: dict[int, _Thread] = {}
+        self._sampler_numbers = itertools.count()
+        self._loops: dict[tuple[int, int], int] = {}
+        self._resources: dict[tuple[int, int], int] = {}
+        self._resource_ids = itertools.count(1)
+        #: By process, if native frames are wanted.
+        self.native: dict[int, NativeFrames] = {}
         self._last_start = 0
         self._files: set[str] = set()
         self._label_sets: dict[tuple[tuple[str, str], ...], int] = {(): 0}
@@ -45,8 +65,8 @@ class Encoder:
 
     def take_block(self) -> Block:
         block, self.block = self.block, Block(until=self.block.until)
-        for column in (block.labels, block.job):
-            if not any(column):
+        for name in OPTIONAL_COLUMNS:
+            if not any(column := getattr(block, name)):
                 column.clear()
         if len(self._label_sets) > _MAX_FRAMES:
             self._label_sets = {(): 0}
@@ -63,32 +83,37 @@ class Encoder:
         """Yields after each sample, for the caller to see to what cannot wait."""
         block = self.block
         block.until = self.microseconds(until)
+        threads = self._threads
         for pid, tid, unseen in batch.threads:
-            self._threads[next(self._thread_ids)] = pid, [NO_PARENT]
+            threads[next(self._sampler_numbers)] = _Thread(next(self._thread_ids), pid)
             block.threads.append((pid, tid, unseen // 1000))
-        block.names += [(thread, self._string(name)) for thread, name in batch.names]
-        for thread, start, end, state, late, paused, overtaken, kept, sites, text in batch.samples:
-            start, end = self.microseconds(start), self.microseconds(end)
-            block.thread.append(thread)
-            block.start.append(start - self._last_start)
-            block.span.append(end - start)
-            block.state.append(int(state))
-            block.late.append(late // 1000)
-            block.paused.append((paused + 500) // 1000)
-            block.overtaken.append(int(overtaken))
-            block.stack.append(self._stack(thread, kept, sites))
-            labels, job = self._labels(text) if text else (0, 0)
-            block.labels.append(labels)
-            block.job.append(job)
-            self._last_start = start
+        block.names += [(threads[number].number, self._string(name)) for number, name in batch.names]
+        for sample in batch.samples:
+            self._add_sample(sample)
             yield
-        block.clocks += [(thread, a // 1000, b // 1000, c // 1000) for thread, a, b, c in batch.clocks]
-        for thread, at, paused in batch.endings:
-            block.endings.append((thread, self.microseconds(at), paused // 1000))
-            del self._threads[thread]
+        for pid, address, number, at in batch.holders:
+            holder = threads[number].number if number in threads else NOBODY
+            block.holders.append((self._resource(pid, address), holder, self.microseconds(at)))
+        for number, at, metric, weight, doubt, sites, text in batch.events:
+            self._add_event(threads[number].number, threads[number].pid, at, at, metric, weight, doubt, sites, text)
+            yield
+        block.clocks += [(threads[n].number, a // 1000, b // 1000, c // 1000) for n, a, b, c in batch.clocks]
+        for number, at, paused in batch.endings:
+            block.endings.append((threads.pop(number).number, self.microseconds(at), paused // 1000))
         for message in b"".join(batch.messages).split(END)[:-1]:
             with contextlib.suppress(ValueError):  # One that was overwritten as it was read.
                 self._job(decode_text(message))
+
+    def add_task(self, pid: int, task: Suspended, start: int, end: int, stands_for: float) -> None:
+        if (pid, task.loop) not in self._loops:
+            self._loops[pid, task.loop] = number = next(self._thread_ids)
+            self.block.threads.append((pid, 0, 0))
+            self.block.names.append((number, self._string(f"[tasks of loop {len(self._loops)}]")))
+        weight = stands_for * (end - start) / 1e9
+        self._add_event(self._loops[pid, task.loop], pid, start, end, TASK_WALL, weight, 0, task.sites, task.labels)
+
+    def add_resident(self, pid: int, at: int, size: int) -> None:
+        self.block.resident.append((pid, self.microseconds(at), size))
 
     def finish(self) -> None:
         self.block.texts = [(self._string(f), self._string(text)) for f, text in self.texts.items() if f in self._files]
@@ -114,9 +139,54 @@ class Encoder:
         if end >= 0:
             self.block.jobs.append((int(number) & _JOB_BITS, start, end - start, self._labels(text)[0]))
 
-    def _stack(self, thread: int, kept: int, sites: list[Site | None]) -> int:
-        pid, path = self._threads[thread]
-        del path[kept + 1 :]
+    def _add_sample(self, sample: Sample) -> None:
+        number, start, end, state, late, paused, overtaken, kept, sites, text, cause, resource, step, native = sample
+        block, thread = self.block, self._threads[number]
+        start, end = self.microseconds(start), self.microseconds(end)
+        thread.sites[kept:] = sites
+        del thread.path[kept + 1 :]
+        stack = self._extend(thread.path, thread.pid, sites)
+        if native and thread.pid in self.native:
+            stack = self._extend([NO_PARENT], thread.pid, self.native[thread.pid].interleave(thread.sites, native))
+        labels, job = self._labels(text) if text else (0, 0)
+        block.thread.append(thread.number)
+        block.start.append(start - self._last_start)
+        block.span.append(end - start)
+        block.state.append(int(state))
+        block.late.append(late // 1000)
+        block.paused.append((paused + 500) // 1000)
+        block.overtaken.append(int(overtaken))
+        block.stack.append(self._child(stack, thread.pid, _GC_FRAME) if cause == Cause.GC else stack)
+        block.labels.append(labels)
+        block.job.append(job)
+        block.cause.append(int(cause))
+        block.resource.append(resource and self._resource(thread.pid, resource))
+        block.step.append(int(step != thread.step))
+        self._last_start, thread.step = start, step
+
+    def _add_event(
+        self,
+        thread: int,
+        pid: int,
+        start: int,
+        end: int,
+        metric: str,
+        weight: float,
+        doubt: int,
+        sites: list[Site | None],
+        text: str,
+    ) -> None:
+        stack, start, end = self._extend([NO_PARENT], pid, sites), self.microseconds(start), self.microseconds(end)
+        self.block.events.append(
+            (thread, start, end - start, self._string(metric), stack, *self._labels(text), doubt, weight)
+        )
+
+    def _resource(self, pid: int, address: int) -> int:
+        if (pid, address) not in self._resources:
+            self._resources[pid, address] = next(self._resource_ids)
+        return self._resources[pid, address]
+
+    def _extend(self, path: list[int], pid: int, sites: list[Site | None]) -> int:
         stack = path[-1]
         for site in sites:
             if site:
@@ -139,7 +209,7 @@ class Encoder:
         return stack
 
     def _frame(self, pid: int, site: Site) -> int:
-        function, file, first_line, linetable, instruction = site
+        function, file, first_line, linetable, instruction, awaits = site
         if _WRAPPERS.search(file):
             return _HIDDEN
         position = position_of(linetable, first_line, instruction)
@@ -152,11 +222,12 @@ class Encoder:
         if record not in self._frames:
             self._frames[record] = next(self._frame_ids)
             self.block.frames.append(record)
+            self.block.coroutines += [self._frames[record]] * awaits
         if linetable not in self._linetables:  # Each batch brings its own copy; keep one.
             self._linetables[linetable] = linetable
             self._linetable_bytes += len(linetable)
         frame = self._frames[record]
-        self._sites[function, file, first_line, self._linetables[linetable], instruction] = frame
+        self._sites[function, file, first_line, self._linetables[linetable], instruction, awaits] = frame
         return frame
 
     def _string(self, text: str) -> int:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from truthprof.errors import TruthprofError
@@ -55,10 +55,11 @@ class Inheritance(NamedTuple):
         os.close(null)
 
 
-def launch(command: Sequence[str], inheritance: Inheritance) -> subprocess.Popen[bytes]:
+def launch(command: Sequence[str], inheritance: Inheritance, additions: Mapping[str, str]) -> subprocess.Popen[bytes]:
     # Our interpreter may have added LC_CTYPE to os.environ; /proc still has what we were given.
     variables = (entry.partition(b"=") for entry in read_proc("self/environ").split(b"\0"))
     environment = {name: value for name, equals, value in variables if name and equals}
+    environment |= {os.fsencode(name): os.fsencode(value) for name, value in additions.items()}
     try:
         return subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=inheritance.restore)
     except OSError as error:

@@ -43,9 +43,14 @@ class Failed(NamedTuple):
     status: int
 
 
+#: Registers, a copy of the C stack from the stack pointer on, and the `StackReader.entries`.
+NativeStack = tuple[list[int | None], bytes, list[tuple[int, int]]]
+NOBODY = -1
+
 #: Thread, start, end, state, lateness, our pauses of the thread since its last sample, whether it began
-#: to run only after the instant, how many sites of the last stack remain, the sites that follow them, and labels.
-Sample = tuple[int, int, int, int, int, int, bool, int, list[Site | None], str]
+#: to run only after the instant, how many sites of the last stack remain, the sites that follow them, and labels;
+#: the cause, the lock or GIL that it waits for, its `StackReader.step`, and its native stack.
+Sample = tuple[int, int, int, int, int, int, bool, int, list[Site | None], str, int, int, int, NativeStack | None]
 
 
 class Batch(NamedTuple):
@@ -61,6 +66,15 @@ class Batch(NamedTuple):
     endings: list[tuple[int, int, int]]
     #: What the programs have posted in their mailboxes.
     messages: list[bytes]
+    #: Process, a lock or a GIL, the thread that holds it or NOBODY, and from when on.
+    holders: list[tuple[int, int, int, int]]
+    #: Thread, when, metric, weight, doubt, all sites, and labels.
+    events: list[tuple[int, int, str, float, int, list[Site | None], str]]
+
+
+def label_text(key: str, value: str) -> str:
+    """As probe/labels.py writes it."""
+    return "\0" + f"{key}={value}".replace("\0", "\\x00") + "\0"
 
 
 class Delivery(NamedTuple):

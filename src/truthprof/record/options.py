@@ -17,6 +17,12 @@ class Options(NamedTuple):
     capture: CaptureMode = "preempt"
     #: The most urgent scheduling that the sampler may ask for.
     priority: Priority = "real-time"
+    native: bool = False
+    counters: bool = False
+    #: The functions whose arguments are recorded.
+    arguments: tuple[str, ...] = ()
+    #: Whether a launched program is made to note who acquires its locks.
+    locks: bool = False
 
 
 def checked(options: Options) -> Options:

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 from truthprof.model.vocabulary import State
 from truthprof.record.capture import Capture
+from truthprof.record.contention import Contention
+from truthprof.record.extras import Wishes
 from truthprof.record.messages import Batch, Watch
 from truthprof.record.schedule import Tick
-from truthprof.record.thread import IDLE_AFTER, WatchedThread
+from truthprof.record.thread import IDLE_AFTER, Setting, WatchedThread
 from truthprof.target.process import PythonProcess, Thread
 from truthprof.target.procfs import GONE, process_cpu_clock
 from truthprof.target.threadstates import RuntimeLost
@@ -27,13 +29,15 @@ Elsewhere = list[tuple[int, int, "WatchedProcess", WatchedThread]]
 class WatchedProcess:
     """Idle threads are parked: not visited until the GIL or the process's CPU clock shows that one has run."""
 
-    def __init__(self, order: Watch, capture: Capture, batch: Batch, numbers: Iterator[int]) -> None:
+    def __init__(self, order: Watch, capture: Capture, batch: Batch, numbers: Iterator[int], wishes: Wishes) -> None:
         self.pid = order.pid
         self.cpu_counted = order.cpu_counted or 0
         self.target = PythonProcess(order.pid, order.runtime)
         self.watched: dict[int, WatchedThread] = {}
         self._parked: dict[int, WatchedThread] = {}
-        self._capture, self._batch, self._numbers = capture, batch, numbers
+        self._batch, self._numbers = batch, numbers
+        self._contention = Contention(order.pid, self.target.locks, batch)
+        self._setting = Setting(self.target, capture, batch, self._contention, wishes)
         self._past_counts = order.cpu_counted is not None
         self._ticks = 0
         self._rescan_at = 0
@@ -98,6 +102,8 @@ class WatchedProcess:
                     self.visit_thread(thread, tick, True)
         if not self.target.threads:
             raise RuntimeLost
+        if self._contention.waiters or self._contention.resources:
+            self._contention.review(tick.start, self.watched.values(), self._parked.values())
 
     def report(self, tick: Tick) -> None:
         """Complete the batch, and make the checks that are too dear for every tick."""
@@ -147,7 +153,7 @@ class WatchedProcess:
             if self._ticks and unseen < 2 * (tick.end - tick.start):
                 unseen, newborn = 0, True  # Its samples stand for all of its life.
         self._batch.threads.append((self.pid, thread.task.tid, max(unseen, 0)))
-        self.watched[tid] = WatchedThread(thread, next(self._numbers), self._capture, self._batch, newborn)
+        self.watched[tid] = WatchedThread(thread, next(self._numbers), self._setting, newborn)
         return self.watched[tid]
 
     def _end(self, thread: WatchedThread, at: int, last_pause: int) -> None:

@@ -9,10 +9,13 @@ from collections.abc import Callable
 from truthprof.errors import TruthprofError
 from truthprof.model.vocabulary import State
 from truthprof.record.capture import Capture
+from truthprof.record.counters import CountingTimers, available_counters
+from truthprof.record.extras import Wishes
 from truthprof.record.messages import Batch, Delivery, Dropped, Forward, Link, Stop, Watch
 from truthprof.record.options import Options
 from truthprof.record.preempt import refuse_real_time
 from truthprof.record.process import Elsewhere, WatchedProcess
+from truthprof.record.registers import Method
 from truthprof.record.schedule import Schedule, Tick, choose_period
 from truthprof.record.timers import KernelTimers
 from truthprof.target.access import explain_denial
@@ -21,19 +24,25 @@ from truthprof.target.threadstates import RuntimeLost
 _DELIVER_EVERY = 200_000_000
 #: The timer's interrupt, which is charged to the thread that it lands on, not to us.
 _INTERRUPT_COST = 10_000
+#: The recorder's, which it must keep up with. It is reckoned at a third, since it falls on another CPU.
+_UNWINDING_COST = 100_000
 #: Time in the run queue, for each unit of time on a CPU.
 _CONTENDED = 0.1
 _PROCESS_FAILURES = (OSError, RuntimeLost, TruthprofError)
 
 
 class Sampler:
-    def __init__(self, link: Link, capture: Capture, options: Options, forward: Callable[[Forward], None]) -> None:
+    def __init__(
+        self, link: Link, capture: Capture, options: Options, native: Method | None, forward: Callable[[Forward], None]
+    ) -> None:
         self._link, self._capture, self._options, self._forward = link, capture, options, forward
         self._processes: list[WatchedProcess] = []
-        self._batch = Batch([], [], [], [], [], [])
+        self._batch = Batch(*([] for _ in Batch._fields))
         self._numbers = itertools.count()
         self._dropped: list[Dropped] = []
-        self._schedule = Schedule(KernelTimers(), random.random, choose_period(options.rate, 0, 0))
+        timers = CountingTimers() if options.counters else None
+        self._wishes = Wishes(options, native, available_counters()[0] if timers else [], timers)
+        self._schedule = Schedule(timers or KernelTimers(), random.random, choose_period(options.rate, 0, 0))
         self._began = self._until = time.monotonic_ns()
         self._deliver_at = 0
         self._ticks = 0
@@ -103,6 +112,7 @@ class Sampler:
         # Threads that run side by side share the cost of a tick.
         running = [sample[3] for sample in self._batch.samples].count(State.RUNNING)
         cost = (self._own_cpu - before) / max(self._ticks, running) + _INTERRUPT_COST
+        cost += _UNWINDING_COST * self._options.native
         if self._deliver_at:  # The first tick finds every thread and all their code, and is no guide.
             self._cost += (cost - self._cost) * min(1, self._ticks / 20)
         self._ticks = 0
@@ -121,7 +131,9 @@ class Sampler:
         match order:
             case Watch():
                 try:
-                    self._processes.append(WatchedProcess(order, self._capture, self._batch, self._numbers))
+                    self._processes.append(
+                        WatchedProcess(order, self._capture, self._batch, self._numbers, self._wishes)
+                    )
                 except OSError as failure:
                     problem = describe_failure(order.pid, failure)
                     self._link.sampler_end.send(Dropped(order.pid, order.cpu_counted or 0, problem))
@@ -146,5 +158,5 @@ def describe_failure(pid: int, failure: Exception) -> str | None:
     if failure.errno in (errno.EPERM, errno.EACCES, errno.ENOSYS):
         return explain_denial(pid, failure)
     if failure.errno == errno.EMFILE:
-        return "it has too many threads for the limit of open files; raise `ulimit -Hn` to three for each"
+        return "it has too many threads for the limit of open files; raise `ulimit -Hn` to four for each"
     return None

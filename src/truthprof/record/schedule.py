@@ -7,7 +7,7 @@ import msgspec
 from truthprof.record.timers import Timers
 
 _FIRST_PERIOD = 1_000_000
-_FULL_RATE_FOR = 10e9
+FULL_RATE_FOR = 10e9
 _SECOND_EASING_AT = 3600e9
 #: The most that sampling may take of a thread's time: at a chosen rate, at first, and in the long run.
 _CHOSEN_BUDGET, _EARLY_BUDGET, _LASTING_BUDGET = 0.4, 0.12, 0.007
@@ -18,10 +18,10 @@ def choose_period(rate: float | None, elapsed: int, cost: float) -> int:
     """Nanoseconds between samples, given the nanoseconds that each has lately taken from a running thread."""
     if rate:
         return int(max(1e9 / rate, cost / _CHOSEN_BUDGET))
-    if elapsed < _FULL_RATE_FOR:
+    if elapsed < FULL_RATE_FOR:
         return int(max(_FIRST_PERIOD, cost / _EARLY_BUDGET))
     # Down to 100 Hz at 100 seconds, and from an hour on down to 10 Hz, so that recordings stay small.
-    easing = min(elapsed / _FULL_RATE_FOR, 10) * min(max(elapsed / _SECOND_EASING_AT, 1), 10)
+    easing = min(elapsed / FULL_RATE_FOR, 10) * min(max(elapsed / _SECOND_EASING_AT, 1), 10)
     return int(max(_FIRST_PERIOD * easing, cost / _LASTING_BUDGET))
 
 

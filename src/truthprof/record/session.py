@@ -11,16 +11,20 @@ from truthprof.errors import TruthprofError
 from truthprof.formats.tprof.schema import Facts, encode_text
 from truthprof.formats.tprof.writer import Writer
 from truthprof.model.text import printable
+from truthprof.model.vocabulary import TASK_WALL
+from truthprof.record.counters import SWITCHES, available_counters
 from truthprof.record.encoder import Encoder
 from truthprof.record.family import Family
 from truthprof.record.kernel import adopt_orphans, allow_many_files
 from truthprof.record.launch import FORWARDED, Inheritance
 from truthprof.record.messages import Delivery, Dropped, Failed, Forward, Launched, Link, Order, Report, Stop, Watch
+from truthprof.record.onlooker import Onlooker
 from truthprof.record.options import Options
 from truthprof.record.output import Output
 from truthprof.record.sources import Sources
 from truthprof.record.spawn import spawn_sampler
 from truthprof.target.procfs import GONE, list_ids, read_stat
+from truthprof.target.unwinding import load_libdw
 
 _WRITE_EVERY = 0.3
 #: New processes are looked for often after a change, and less and less often while there is none.
@@ -60,7 +64,14 @@ class Session:
         self._began = self._written_at = self._looked_at = time.monotonic()
         self._sources = Sources()
         self.encoder = Encoder(time.monotonic_ns(), self._sources)
-        self.encoder.block.facts = Facts(encode_text(title), time.time(), options.capture)
+        self.encoder.block.facts = Facts(encode_text(title), time.time(), options.capture, [TASK_WALL])
+        self._onlooker = Onlooker(self.encoder)
+        if options.native:
+            load_libdw()
+        if options.counters:
+            counters, remarks = available_counters()
+            self.encoder.block.facts.metrics += [*counters, SWITCHES]
+            self.encoder.block.notes += remarks
         try:
             self._writer: Writer | None = Writer(output.descriptor)
         except OSError as error:
@@ -142,6 +153,8 @@ class Session:
             self._write()
         longest = _EARLY_NAP if now - self._began < _EARLY_FOR else _LONGEST_NAP
         nap = min(max((now - self._family.changed_at) * _NAP_SHARE, _SHORTEST_NAP), longest)
+        if not self._stopping:
+            nap = min(nap, self._onlooker.look())
         if received := signal.sigtimedwait(self._signals, nap):
             self._on_signal(received)
 
@@ -154,6 +167,9 @@ class Session:
                     self._watch(found)
                 else:
                     self._handle(found)
+            for frames in self.encoder.native.values():
+                with contextlib.suppress(OSError):
+                    frames.note_libraries()
         self._looked_at = time.monotonic()
 
     def _watch(self, order: Watch) -> None:
@@ -161,6 +177,11 @@ class Session:
         self._found_python = True
         self._sources.add_process(order.pid, ran_before=order.cpu_counted is None)
         self.encoder.block.pythons.append((order.pid, order.runtime.layout.version))
+        self._onlooker.add(order)
+        if self._options.native:
+            from truthprof.record.native import NativeFrames
+
+            self.encoder.native[order.pid] = NativeFrames(order.pid, self._sources.root(order.pid))
 
     def _receive(self) -> None:
         try:
@@ -181,6 +202,9 @@ class Session:
                 self._samples += len(batch.samples)
                 self._keep_off_cpu(sampler_cpu)
             case Dropped(pid, cpu_counted, problem):
+                if frames := self.encoder.native.pop(pid, None):
+                    frames.close()
+                self._onlooker.remove(pid)
                 self._sources.remove_process(pid)
                 if not problem:
                     self._family.add(pid, cpu_counted)  # After an exec it may be a Python again.

@@ -3,10 +3,11 @@
 import contextlib
 import random
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from truthprof.errors import TruthprofError
-from truthprof.model.vocabulary import NO_PYTHON_FRAME, State
+from truthprof.model.vocabulary import NO_PYTHON_FRAME, Cause, State
 from truthprof.record.capture import Capture
 from truthprof.record.kernel import allow_many_files
 from truthprof.record.modes import open_capture
@@ -18,8 +19,10 @@ from truthprof.record.sources import Sources
 from truthprof.target.linetable import position_of
 from truthprof.target.process import PythonProcess, Thread
 from truthprof.target.procfs import GONE
+from truthprof.target.stack import StackReader
 from truthprof.target.threadstates import RuntimeLost
 from truthprof.target.variables import local_variables
+from truthprof.target.waits import Wait
 
 _LONGEST_PERIOD, _USUAL_DURATION, _SHORTEST_PERIOD = 0.2, 3.0, 0.002
 
@@ -38,6 +41,10 @@ class ThreadSnapshot(NamedTuple):
     state: State
     #: Root first.
     frames: list[LiveFrame]
+    cause: Cause
+    #: The system call that it waits in, and the thread that holds the lock or the GIL that it waits for.
+    call: str
+    holder: int | None = None
 
 
 def take_pauses(pid: int, count: int, with_locals: bool, options: Options) -> list[list[ThreadSnapshot]]:
@@ -71,20 +78,22 @@ class _Camera:
         self._capture.arrived = time.monotonic_ns()
         process.states.rescan()
         process.update()
-        snapshots = []
-        for thread in [thread for thread in process.threads.values() if thread.reader.states]:
+        seen = {}
+        threads = [thread for thread in process.threads.values() if thread.reader.states]
+        for thread in threads:
             with contextlib.suppress(*GONE):
-                snapshots.append(self._snapshot(process, thread))
-        return snapshots
+                seen[thread] = self._snapshot(process, thread)
+        return [snapshot._replace(holder=_holder(process, seen, wait)) for snapshot, wait in seen.values()]
 
-    def _snapshot(self, process: PythonProcess, thread: Thread) -> ThreadSnapshot:
+    def _snapshot(self, process: PythonProcess, thread: Thread) -> tuple[ThreadSnapshot, Wait]:
         reader, task = thread.reader, thread.task
-        variables: dict[int, dict[str, str]] = {}
+        variables: list[dict[str, str]] = []
 
         def read(now: int) -> bool:
             whole = reader.read(now)
-            for depth, site in enumerate(reader.sites if self._with_locals else []):
-                variables[depth] = local_variables(process.objects, reader, depth) if site else {}
+            variables[:] = [
+                local_variables(process.objects, frame) for frame in reader.activations() if self._with_locals
+            ]
             return whole
 
         seen = self._capture.observe(task, task.schedstat(), None, read, follow=True)
@@ -93,11 +102,26 @@ class _Camera:
             reader.give_up()
             variables.clear()
         frames = []
-        for depth, site in enumerate(reader.sites):
+        for site in reader.sites:
             if site:
-                function, file, first_line, linetable, instruction = site
+                function, file, first_line, linetable, instruction, _ = site
                 line = position_of(linetable, first_line, instruction).line
                 source = self.sources.line(process.pid, file, line)
-                frames.append(LiveFrame(function, file, line, source, variables.get(depth, {})))
+                frames.append(LiveFrame(function, file, line, source, variables.pop() if variables else {}))
         name = process.name_of(thread) or task.name()
-        return ThreadSnapshot(task.tid, name, seen.state, frames or [LiveFrame(NO_PYTHON_FRAME, "", 0, "", {})])
+        wait = (seen.state is State.WAITING and process.waits.of(task, reader)) or Wait(reader.cause)
+        frames = frames or [LiveFrame(NO_PYTHON_FRAME, "", 0, "", {})]
+        return ThreadSnapshot(task.tid, name, seen.state, frames, wait.cause, wait.call), wait
+
+
+def _holder(process: PythonProcess, threads: Iterable[Thread], wait: Wait) -> int | None:
+    if not wait.resource:
+        return None
+    owner = process.locks.owner(wait.resource) if wait.cause is Cause.LOCK else 0
+
+    def holds(reader: StackReader) -> bool:
+        if wait.cause is Cause.GIL:
+            return reader.held_gil == wait.resource
+        return reader.ident == owner if owner else process.locks.is_held_by(wait.resource, reader)
+
+    return next((thread.task.tid for thread in threads if holds(thread.reader)), None)

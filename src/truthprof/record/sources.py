@@ -36,6 +36,10 @@ class Sources:
         if view := self._views.pop(pid, None):
             os.close(view.root)
 
+    def root(self, pid: int) -> str:
+        """Where the process's own `/` can be reached."""
+        return f"/proc/self/fd/{self._views[pid].root}" if pid in self._views else ""
+
     def line(self, pid: int, file: str, number: int) -> str:
         """Empty if it cannot be had."""
         source = self.read(pid, file)

@@ -17,6 +17,8 @@ from truthprof.record.messages import Failed, Launched, Link
 from truthprof.record.modes import open_capture
 from truthprof.record.options import Options
 from truthprof.record.priority import become_punctual
+from truthprof.record.probing import probe_environment
+from truthprof.record.registers import choose_method
 from truthprof.record.sampler import Sampler
 
 
@@ -39,10 +41,11 @@ def spawn_sampler(link: Link, options: Options, program: Sequence[str] | int, in
 def _serve(link: Link, options: Options, program: Sequence[str] | int, inheritance: Inheritance) -> None:
     try:
         capture = open_capture(options.capture)
+        native = choose_method(options.capture) if options.native else None
         if isinstance(program, int):
             pid = program
         else:
-            child = launch(program, inheritance)
+            child = launch(program, inheritance, probe_environment("locks") if options.locks else {})
             pid, child.returncode = child.pid, 0  # Else Popen would collect the status when it is freed.
     except TruthprofError as error:
         link.sampler_end.send(Failed(str(error), error.status))
@@ -53,4 +56,4 @@ def _serve(link: Link, options: Options, program: Sequence[str] | int, inheritan
     allow_many_files()
     gc.freeze()
     become_punctual(options.priority)
-    Sampler(link, capture, options, functools.partial(forward_unless_received, pid)).serve()
+    Sampler(link, capture, options, native, functools.partial(forward_unless_received, pid)).serve()

@@ -1,13 +1,18 @@
 """Samples one thread, and keeps the kernel's account of its time."""
 
 import contextlib
+from typing import NamedTuple
 
-from truthprof.model.vocabulary import State
+from truthprof.model.vocabulary import SYSCALL, Cause, State
 from truthprof.record.capture import Capture, Sighting, sighting_from
-from truthprof.record.messages import Batch
+from truthprof.record.contention import Contention
+from truthprof.record.extras import Extras, Wishes
+from truthprof.record.messages import Batch, label_text
 from truthprof.record.schedule import Tick
-from truthprof.target.process import Thread
+from truthprof.target.code import Site
+from truthprof.target.process import PythonProcess, Thread
 from truthprof.target.procfs import GONE
+from truthprof.target.waits import Wait
 
 #: Ticks without running, after which we stop asking whether a waiting thread has become runnable.
 IDLE_AFTER = 12
@@ -16,12 +21,27 @@ _SWITCHES = 25_000
 #: Every sample is about this late. That shifts them all alike, and favours no code.
 _USUAL_DELAY = 50_000
 _RUNNING, _QUEUED, _WAITING = State.RUNNING, State.QUEUED, State.WAITING
+#: A thread that has run for less than this since it woke is on its way to the GIL, and not in native code.
+_WAKING = 100_000
+_MOST_REMEMBERED_WAITS = 64
+_NONE, _NATIVE, _GC = Cause.NONE, Cause.NATIVE, Cause.GC
+_UNKNOWN_WAIT = Wait(_NONE)
+
+
+class Setting(NamedTuple):
+    """What the threads of a process share."""
+
+    target: PythonProcess
+    capture: Capture
+    batch: Batch
+    contention: Contention
+    wishes: Wishes
 
 
 class WatchedThread:
     """Writes a sample only when something has changed. Until the next, the thread holds its state and stack."""
 
-    def __init__(self, thread: Thread, number: int, capture: Capture, batch: Batch, newborn: bool) -> None:
+    def __init__(self, thread: Thread, number: int, setting: Setting, newborn: bool) -> None:
         """A `newborn` has started since the last tick."""
         self.thread = thread
         self.number = number
@@ -30,7 +50,16 @@ class WatchedThread:
         self.idle_ticks = 0
         self.ran_since_report = False
         self._schedstat, self._reader = thread.task.schedstat, thread.reader
-        self._capture, self._batch, self._newborn = capture, batch, newborn
+        target, self._capture, self._batch, contention, wishes = setting
+        self._newborn, self._waits, self._waiters = newborn, target.waits, contention.waiters
+        self.ended = False
+        #: The lock that it waits for; and one whose wait has ended, while it has yet to move on.
+        self._awaited = self.granted = 0
+        self._cause = _NONE
+        self._earlier_waits: dict[Site | None, Wait] = {}
+        wanted = wishes.native or wishes.options.counters or wishes.options.arguments
+        self._extras = Extras(self, target.objects, self._capture, self._batch, wishes) if wanted else None
+        self._read = self._extras.read if self._extras else self._reader.read
         self._sampled_until = 0
         #: Its schedstat at this tick's instant, until the sample is taken.
         self._first_look = b""
@@ -41,6 +70,8 @@ class WatchedThread:
 
     def visit(self, tick: Tick, follow: bool) -> int | None:
         """Without `follow`, this may return the CPU that the thread runs on and leave it unsampled."""
+        if (extras := self._extras) and not self._first_look:
+            extras.prepare()
         schedstat = self._schedstat()
         last, reader, capture = self.last, self._reader, self._capture
         if last is not None and schedstat == last.proof:
@@ -48,8 +79,8 @@ class WatchedThread:
             return None
         began = capture.arrived
         self._first_look = self._first_look or schedstat
-        if reader.states:
-            seen = capture.observe(self.thread.task, schedstat, last, reader.read, follow)
+        if reader.states or (extras and extras.needs_pause):
+            seen = capture.observe(self.thread.task, schedstat, last, self._read, follow)
             if isinstance(seen, int):
                 return seen
             if not seen.proof:
@@ -67,8 +98,43 @@ class WatchedThread:
             paused = self._account(last, seen, tick)
         late = tick.late + seen.held_at - began
         overtaken = late > _USUAL_DELAY and self._began_after_instant(seen, late)
+        kept, sites, labels = reader.take_change()
+        cause, resource, native = reader.cause if reader.states else _NATIVE, 0, None
+        if self._awaited or self.granted:
+            self._stop_waiting(moved=bool(sites))
+        if seen.state is _WAITING:
+            wait = self._find_wait()
+            cause, resource = cause if cause is _GC else wait.cause, wait.resource
+            labels += label_text(SYSCALL, wait.call) if wait.call else ""
+            if resource:
+                self._awaited, self._waiters[self] = resource, (resource, wait.cause)
+                self.granted *= self.granted != resource
+        elif (
+            cause is _NATIVE and last is not None and last.state is _WAITING and seen.cpu_time - last.cpu_time < _WAKING
+        ):
+            cause = _NONE
+        if extras:
+            labels, native = labels + extras.labels, extras.native if seen.proof else None
+            if last is not None:
+                extras.note_switches(last, seen)
+        self._cause = cause
         self._batch.samples.append(
-            (self.number, tick.start, tick.end, seen.state, late, paused, overtaken, *reader.take_change())
+            (
+                self.number,
+                tick.start,
+                tick.end,
+                seen.state,
+                late,
+                paused,
+                overtaken,
+                kept,
+                sites,
+                labels,
+                cause,
+                resource,
+                reader.step,
+                native,
+            )
         )
         self._before_last, self.last, self._sampled_until, self._first_look = last, seen, tick.end, b""
         self.idle_ticks, self.ran_since_report = 0, True
@@ -79,10 +145,17 @@ class WatchedThread:
         """It has ended. If it was there at this tick's instant, its sample is unread, not lost."""
         if self._reader.states and (self._first_look or self.last is None):
             self._reader.give_up()
-            self._batch.samples.append(
-                (self.number, tick.start, tick.end, _RUNNING, tick.late, 0, False, *self._reader.take_change())
-            )
+            self._add_sample(tick, _RUNNING, _NONE)
             self._sampled_until = tick.end
+
+    def excuse(self, pause: int) -> None:
+        """We have taken its CPU outside of a sample, and the kernel counts that as a turn and as time in the queue."""
+        if (last := self.last) and last.state is _RUNNING:
+            last.turns, last.queue_time, last.stopped_for = (
+                last.turns + 1,
+                last.queue_time + pause,
+                last.stopped_for + pause,
+            )
 
     def sampled_in(self, tick: Tick) -> bool:
         return self._sampled_until == tick.end
@@ -97,6 +170,10 @@ class WatchedThread:
             self.ran_since_report = False
 
     def finish(self, at: int, last_pause: int) -> None:
+        self.ended = True
+        self._stop_waiting(moved=True)
+        if self._extras:
+            self._extras.close()
         paused = last_pause if self.last is not None and self.last.state is _RUNNING else 0
         if self.last is not None:
             self.ran_since_report = True
@@ -121,9 +198,46 @@ class WatchedThread:
             last.state is _WAITING and self.idle_ticks < IDLE_AFTER and self.thread.task.placement()[0]
         ):
             last.state, self._sampled_until = _QUEUED, tick.end
-            self._batch.samples.append(
-                (self.number, tick.start, tick.end, _QUEUED, tick.late, 0, False, *self._reader.take_change())
+            self._stop_waiting(moved=False)
+            self._add_sample(tick, _QUEUED, self._cause)
+
+    def _add_sample(self, tick: Tick, state: State, cause: Cause) -> None:
+        """One that needed no pause."""
+        reader, extras = self._reader, self._extras if state is _QUEUED else None
+        kept, sites, labels = reader.take_change()
+        labels, native = (labels + extras.labels, extras.native) if extras else (labels, None)
+        self._batch.samples.append(
+            (
+                self.number,
+                tick.start,
+                tick.end,
+                state,
+                tick.late,
+                0,
+                False,
+                kept,
+                sites,
+                labels,
+                cause,
+                0,
+                reader.step,
+                native,
             )
+        )
+
+    def _find_wait(self) -> Wait:
+        """If it wakes before the kernel is asked, the wait is taken to be like the last one at that place."""
+        place, earlier = self._reader.sites[-1] if self._reader.sites else None, self._earlier_waits
+        if (wait := self._waits.of(self.thread.task, self._reader)) is None:
+            return earlier.get(place, _UNKNOWN_WAIT)
+        if len(earlier) >= _MOST_REMEMBERED_WAITS:
+            earlier.clear()
+        earlier[place] = wait
+        return wait
+
+    def _stop_waiting(self, moved: bool) -> None:
+        resource, cause = self._waiters.pop(self, (0, _NONE))
+        self._awaited, self.granted = 0, 0 if moved else resource if cause is Cause.LOCK else self.granted
 
     def _began_after_instant(self, seen: Sighting, late: int) -> bool:
         """Whether it is running now, but provably was not when the sample was due."""

@@ -2,17 +2,25 @@
 
 import time
 from collections.abc import Iterable
+from functools import cached_property
 
 from truthprof.model.vocabulary import UNREAD
 from truthprof.target.layout import record_at
 from truthprof.target.memory import SPAN, Unreadable
 from truthprof.target.objects import Objects
 
-#: A place in the code: qualified name, file, first line, line table, index of the instruction.
+#: A place in the code: qualified name, file, first line, line table, index of the instruction, and whether it is a
+#: coroutine's.
 #: A plain tuple, because thousands cross to the writer each second.
-Site = tuple[str, str, int, bytes, int]
+Site = tuple[str, str, int, bytes, int, bool]
 
-UNREAD_SITE: Site = (UNREAD, "", 0, b"", 0)
+
+def marker(name: str, file: str = "") -> Site:
+    """A frame that is not Python's."""
+    return name, file, 0, b"", 0, False
+
+
+UNREAD_SITE = marker(UNREAD)
 TAG_BITS = 3  # From 3.14 on, frames keep flags in the low bits of their references.
 
 # Code is trusted between checks only once it has lived for many times the gap between them.
@@ -21,12 +29,11 @@ _MAX_CACHED_BYTES = 8 << 20
 _BYTES_PER_CODE = 2000
 _MAX_GUARDED_TABLE = 256
 _MAX_THREAD_COPIES = 1 << 16
+_VARIADIC, _AWAITS = 0x0C, 0x280  # Bits of co_flags.
 
 
 class Code(dict[int, Site | None]):
     """One code object: maps an instruction's address to its site, or to None for a frame still being pushed."""
-
-    __slots__ = ("_address", "_entry", "_facts", "_objects", "_size", "expected", "found_at", "spans")
 
     def __init__(self, objects: Objects, address: int) -> None:
         layout = objects.layout
@@ -39,7 +46,15 @@ class Code(dict[int, Site | None]):
         file, file_guard = objects.text_and_storage(member(layout.code_file))
         linetable = objects.bytes_value(member(layout.code_linetable))
         self._facts = function, file, member(layout.code_first_line, 4), linetable
-        self._objects, self._address = objects, address
+        self.function, self.file, self.address = function, file, address
+        self._objects, flags = objects, member(layout.code_flags, 4)
+        self._awaits = bool(flags & _AWAITS)
+        # The count of keyword-only arguments is two members after that of the others.
+        self.argument_count = (
+            sum(member(layout.code_argument_count + at, 4) for at in (0, 8)) + (flags & _VARIADIC).bit_count()
+        )
+        self.locals_count, self._stack_size = member(layout.code_locals_count, 4), member(layout.code_stack_size, 4)
+        self._handlers_at = member(layout.code_exceptions)
         self._size = 2 * member(layout.object_size)
         self._entry = member(layout.code_first_traceable, 4)
         self.found_at = time.monotonic_ns()
@@ -55,8 +70,29 @@ class Code(dict[int, Site | None]):
 
     def __missing__(self, instruction: int) -> Site | None:
         index = self._offset_of(instruction) >> 1
-        site = self[instruction] = (*self._facts, index) if index >= self._entry else None
+        site = self[instruction] = (*self._facts, index, self._awaits) if index >= self._entry else None
         return site
+
+    def start(self) -> Site:
+        return *self._facts, self._entry, self._awaits
+
+    def stack_extent(self, instruction: int) -> tuple[int, int]:
+        """How many slots of the value stack the enclosing statements hold there, and how many there are in all."""
+        index = self._offset_of(instruction) >> 1
+        held = (depth for start, end, depth in self._handlers if start <= index < end)
+        return next(held, 0), self._stack_size
+
+    @cached_property
+    def _handlers(self) -> list[tuple[int, int, int]]:
+        """co_exceptiontable (InternalDocs/exception_handling.md): four numbers to an entry, six bits to a byte."""
+        numbers, value = [], 0
+        for byte in self._objects.bytes_value(self._handlers_at):
+            value = (value << 6 | byte & 63) & 0xFFFFFFFF
+            if not byte & 64:
+                numbers.append(value)
+                value = 0
+        entries = zip(numbers[::4], numbers[1::4], numbers[3::4], strict=False)
+        return [(start, start + size, depth >> 1) for start, size, depth in entries]
 
     def footprint(self) -> int:
         return _BYTES_PER_CODE + len(self._facts[3])
@@ -64,10 +100,10 @@ class Code(dict[int, Site | None]):
     def _offset_of(self, instruction: int) -> int:
         objects, layout = self._objects, self._objects.layout
         # Before 3.13, a frame that has not started points just before its first instruction.
-        if -2 <= (offset := instruction - self._address - layout.code_bytecode) < self._size:
+        if -2 <= (offset := instruction - self.address - layout.code_bytecode) < self._size:
             return offset
         if layout.code_thread_copies is not None:  # Free-threaded builds copy bytecode for each thread.
-            copies = objects.word(self._address + layout.code_thread_copies)
+            copies = objects.word(self.address + layout.code_thread_copies)
             for start in objects.words(copies + 8, min(objects.word(copies), _MAX_THREAD_COPIES)):
                 if 0 <= instruction - start < self._size:
                     return instruction - start

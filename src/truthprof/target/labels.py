@@ -15,9 +15,8 @@ class Labels:
         #: The address and the hash of the context variable; 0 until the program has imported it.
         self.variable = self._hash = 0
         self._taken = 0
-        self._node_kinds: dict[int, str] = {}
         head = objects.layout.object_size
-        self._node = record_at((objects.layout.object_type, "Q"), (head, "Q"), (head + 8, "I4x"))
+        self._node = record_at((head, "Q"), (head + 8, "I4x"))
 
     def of_context(self, context: int) -> str:
         """As probe/labels.py writes them."""
@@ -57,11 +56,9 @@ class Labels:
         for shift in range(0, 40, 5):
             if not node:
                 break
-            kind, length, bitmap = objects.members(self._node, node)
-            if kind not in self._node_kinds:
-                self._node_kinds[kind] = objects.type_name(node)
+            length, bitmap = objects.members(self._node, node)
             slot, items = self._hash >> shift & 31, node + self._node.size
-            match self._node_kinds[kind]:
+            match objects.kind(node):
                 case "hamt_bitmap_node" if bitmap >> slot & 1:
                     key, node = objects.words(items + 16 * (bitmap & ((1 << slot) - 1)).bit_count(), 2)
                     if key:

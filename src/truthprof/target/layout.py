@@ -70,6 +70,27 @@ class Layout(msgspec.Struct, frozen=True):
     keys_count: int
     keys_indices: int
     values_items: int
+    gil_holder: int
+    gil_size: int
+    interp_id: int
+    interp_gc: int
+    gc_collecting: int
+    interp_modules: int
+    state_ident: int
+    frame_stack_top: int
+    generator_state: int
+    generator_frame: int
+    function_closure: int
+    set_used: int
+    code_exceptions: int
+    code_flags: int
+    code_argument_count: int
+    code_stack_size: int
+    code_locals_count: int
+    runtime_gil: int | None = None
+    interp_gil: int | None = None
+    state_attached: int | None = None
+    state_tasks: int | None = None
     runtime_gil_holder: int | None = None
     interp_gil_holder: int | None = None
     cframe_frame: int | None = None

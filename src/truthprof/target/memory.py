@@ -65,7 +65,7 @@ class ProcessMemory:
         total, step = 0, _MAX_SPANS * SPAN.size
         for start in range(0, len(spans), step):
             batch = spans[start : start + step]
-            size = sum(size for _, size in SPAN.iter_unpack(batch))
+            size = sum(memoryview(batch).cast("Q")[1::2])
             into = SPAN.pack(buffer.address + total, size)
             copied = _process_vm_readv(self._pid, into, 1, batch, len(batch) >> 4, 0)
             total += copied if copied >= 0 else _nothing_copied()

@@ -18,16 +18,22 @@ class Mirror:
         #: Page number to offset in `_copy` and length. A record that crosses into the next page lengthens it.
         self._planned: dict[int, tuple[int, int]] = {}
         self._unplanned: dict[int, bytes] = {}
-        self._spans = b""
-        self._size = 0
+        self._spans = self._first_spans = b""
+        self._size = self._first_size = 0
         self._copy = memoryview(b"")
 
-    def refresh(self) -> None:
+    def start_with(self, spans: bytes, size: int) -> None:
+        """Put these at the start of each copy."""
+        self._first_spans, self._first_size, self._copy = spans, size, memoryview(b"")
+        self._plan()
+
+    def refresh(self) -> memoryview:
         """Take a new copy. It lasts until the next `gather` on any memory."""
         self._round += 1
         if self._unplanned or len(self._copy) < self._size or not self._round % _TRIM_EVERY:
             self._plan()
-        self._copy = self._memory.gather(self._spans, self._size)
+        self._copy = copy = self._memory.gather(self._spans, self._size)
+        return copy
 
     def window(self, address: int, size: int) -> tuple[bytes | memoryview, int, int, int]:
         """(data, base, low, high): `size` bytes at any `a` from low to high are at `data[a - base]`."""
@@ -57,9 +63,11 @@ class Mirror:
             lengths[page] = len(self._unplanned[page])
         self._unplanned.clear()
         self._last_used = {page: self._last_used[page] for page in lengths}
-        self._spans = b"".join([SPAN.pack(page << PAGE_BITS, length) for page, length in lengths.items()])
+        self._spans = self._first_spans + b"".join(
+            [SPAN.pack(page << PAGE_BITS, length) for page, length in lengths.items()]
+        )
         self._planned.clear()
-        self._size = 0
+        self._size = self._first_size
         for page, length in lengths.items():
             self._planned[page] = self._size, length
             self._size += length

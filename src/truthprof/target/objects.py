@@ -1,6 +1,7 @@
 """Reads Python objects in another process. It never runs any of their code."""
 
 import struct
+from array import array
 from collections.abc import Iterator
 
 from truthprof.target.layout import Layout, record_at
@@ -9,7 +10,7 @@ from truthprof.target.memory import Memory, Unreadable, read_word
 _CODECS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 _COMPACT, _ASCII = 8, 16
 _MAX_TEXT = 4096
-_MAX_ATTRIBUTES = 4096
+_MAX_ATTRIBUTES = _MAX_KINDS = 4096
 _GENERAL_KEYS = 0
 
 
@@ -22,6 +23,7 @@ class Objects:
         self._str = record_at((layout.object_size, "Q"), (layout.str_state, "I"))
         self._keys = record_at((layout.keys_index_bytes, "B"), (layout.keys_kind, "B"), (layout.keys_count, "Q"))
         self._attribute_places: dict[str, int] = {}
+        self._kinds: dict[int, str] = {}
 
     def word(self, address: int) -> int:
         return read_word(self.memory, address)
@@ -38,6 +40,24 @@ class Objects:
     def type_name(self, address: int) -> str:
         name = self.word(self.word(address + self.layout.object_type) + self.layout.type_name)
         return self.memory.read(name, 64).partition(b"\0")[0].decode(errors="replace")
+
+    def kind(self, address: int) -> str:
+        """As `type_name`, in one read. It may be wrong about a class that has been freed."""
+        kind = self.word(address + self.layout.object_type)
+        if kind not in self._kinds:
+            if len(self._kinds) >= _MAX_KINDS:
+                self._kinds.clear()
+            self._kinds[kind] = self.type_name(address)
+        return self._kinds[kind]
+
+    def scattered(self, addresses: list[int]) -> list[int]:
+        """The word at each, up to the first that is not mapped."""
+        spans = array("Q", [8]) * (2 * len(addresses))
+        try:
+            spans[::2] = array("Q", addresses)
+        except OverflowError:  # They come from the target, and may be garbage.
+            raise Unreadable from None
+        return self.memory.gather(spans.tobytes(), 8 * len(addresses)).cast("Q").tolist() if addresses else []
 
     def text(self, address: int) -> str:
         return self.text_and_storage(address)[0]

@@ -6,8 +6,10 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from truthprof.target.code import CodeCache
+from truthprof.target.interpreters import Interpreters
 from truthprof.target.labels import Labels
 from truthprof.target.locate import Runtime
+from truthprof.target.locks import Locks
 from truthprof.target.memory import ProcessMemory
 from truthprof.target.objects import Objects
 from truthprof.target.procfs import GONE, list_ids, namespace_ids
@@ -15,6 +17,7 @@ from truthprof.target.stack import StackReader
 from truthprof.target.task import Task, open_task
 from truthprof.target.threadstates import ThreadState, ThreadStates
 from truthprof.target.variables import thread_name
+from truthprof.target.waits import Waits
 
 
 class Thread(NamedTuple):
@@ -37,10 +40,19 @@ class PythonProcess:
         *outer_ids, self.main_tid = namespace_ids(pid)
         self._nested = bool(outer_ids)
         self._tid_before_fork = -1
+        self._interpreters = Interpreters(self.objects, runtime.address)
+        self.locks = Locks(self._codes)
+        self.waits = Waits(pid, self.objects, self.locks, self._nested)
 
     def update(self) -> list[Thread]:
         """The threads that are new, or whose states have changed."""
-        return self._bind() if self.states.poll() else []
+        if not self.states.poll():
+            return []
+        if len(self.states.gil_holders) > 1 or len(self._interpreters) > 1:  # One may be new at an old address.
+            self._interpreters.clear()
+            for thread in self.threads.values():
+                thread.reader.interpreter = None
+        return self._bind()
 
     def find_native_threads(self) -> list[Thread]:
         """The new threads that the interpreter has not told us of."""
@@ -90,6 +102,10 @@ class PythonProcess:
         for tid in sorted(tids):
             with contextlib.suppress(*GONE):
                 inner_tid = namespace_ids(tid)[-1] if self._nested else tid
-                added.append(Thread(inner_tid, open_task(self.pid, tid), StackReader(self._codes, self.labels)))
+                added.append(
+                    Thread(
+                        inner_tid, open_task(self.pid, tid), StackReader(self._codes, self.labels, self._interpreters)
+                    )
+                )
                 self.threads[inner_tid] = added[-1]
         return added

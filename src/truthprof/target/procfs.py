@@ -1,12 +1,14 @@
 """What /proc says about a process as a whole."""
 
 import os
+import re
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 #: What opening or reading a /proc file raises once its process has ended.
 GONE = (FileNotFoundError, ProcessLookupError)
+_RESIDENT = re.compile(rb"\nVmHWM:\s*(\d+) kB\nVmRSS:\s*(\d+)")
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -54,6 +56,12 @@ def read_stat(pid: int) -> ProcessStat:
 def read_status(pid: int | str) -> dict[str, list[str]]:
     lines = (line.partition(b":") for line in read_proc(f"{pid}/status").splitlines())
     return {key.decode(): os.fsdecode(value).split() for key, _, value in lines}
+
+
+def read_resident(pid: int) -> tuple[int, int]:
+    """Bytes now, and at their peak."""
+    sizes = _RESIDENT.search(read_proc(f"{pid}/status"))
+    return (int(sizes[2]) << 10, int(sizes[1]) << 10) if sizes else (0, 0)
 
 
 def namespace_ids(pid: int) -> list[int]:

@@ -1,9 +1,14 @@
 """The one reader of Python stacks. The caller sees to it that the thread stands still meanwhile."""
 
+import contextlib
+from collections.abc import Iterator
 from itertools import compress, count
 from operator import ne
+from typing import NamedTuple
 
-from truthprof.target.code import TAG_BITS, UNREAD_SITE, CodeCache, Site
+from truthprof.model.vocabulary import Cause
+from truthprof.target.code import UNREAD_SITE, Code, CodeCache, Site
+from truthprof.target.interpreters import Interpreter, Interpreters
 from truthprof.target.labels import Labels
 from truthprof.target.layout import record_at
 from truthprof.target.memory import WORD, Unreadable
@@ -16,12 +21,30 @@ _TRUNK_REVIEW_EVERY, _SHORTEST_TRUNK = 24, 12
 _LAP = range(64)
 # Owners of a frame. From 3 up it is a shim that the interpreter puts under each call from C.
 _THREAD, _GENERATOR, _SHIM = 0, 1, 3
+_ATTACHED, _SUSPENDED = 1, 2
+_NONE, _NATIVE, _GC = Cause.NONE, Cause.NATIVE, Cause.GC
+
+
+class Activation(NamedTuple):
+    """A frame in the target's memory."""
+
+    address: int
+    code: Code
+    instruction: int
+
+    @property
+    def function(self) -> str:
+        return self.code.function
+
+    @property
+    def file(self) -> str:
+        return self.code.file
 
 
 class StackReader:
     """Holds one thread's latest stack, and does work only for the part that differs from the one before."""
 
-    def __init__(self, codes: CodeCache, labels: Labels) -> None:
+    def __init__(self, codes: CodeCache, labels: Labels, interpreters: Interpreters) -> None:
         layout = codes.objects.layout
         #: One for each interpreter that the thread has entered, the innermost first.
         self.states: list[ThreadState] = []
@@ -32,6 +55,17 @@ class StackReader:
         #: The stack, root first. None stands for a frame that a traceback would not show.
         self.sites: list[Site | None] = []
         self.labels = ""
+        #: The one that it is in, what it does there if it runs, and the address of the GIL if it holds that.
+        self.interpreter: Interpreter | None = None
+        self.cause = _NONE
+        self.held_gil = 0
+        #: Whether a collection in a free-threaded build keeps it from running.
+        self.world_stopped = False
+        #: Its `threading.get_ident`, and a number that changes with each callback of an event loop.
+        self.ident = self.step = 0
+        self._interpreters, self._free_threaded = interpreters, layout.state_attached is not None
+        self._innermost: ThreadState | None = None
+        self._attachment = 0
         self._labels_of = labels.of_context
         self._frames: list[RawFrame] = []
         self._top = self._context = 0
@@ -49,9 +83,11 @@ class StackReader:
         self._state = record_at(
             (0, "Q"),
             (layout.state_interp, "Q"),
+            (layout.state_attached or layout.state_interp + 8, "I"),
             (layout.state_frame, "Q"),
+            (layout.state_ident, "Q"),
             (layout.state_tid, "Q"),
-            (layout.state_context, "Q"),
+            (layout.state_context, "QQ"),
         )
         self._frame = record_at(
             (layout.frame_code, "Q"),
@@ -63,12 +99,12 @@ class StackReader:
     def read(self, now: int) -> bool:
         """Update `sites`. False if the stack was not whole; an [unread] frame then marks the gap."""
         frames: list[RawFrame] = []
-        self._mirror.refresh()
+        copy = self._mirror.refresh()
         trunk = self._trunk
         if trunk and not (len(self.states) == 1 and trunk.stands()):
             trunk = self._trunk = None
         on_trunk = False
-        self._context = 0
+        self._context, self._innermost = 0, None
         try:
             for state in self.states:
                 on_trunk = self._walk(state, frames, trunk.top if trunk else -1)
@@ -84,7 +120,7 @@ class StackReader:
         self._reads += 1
         if not self._reads % _TRUNK_REVIEW_EVERY:
             self._review_trunk(frames)
-        self.labels = self._labels_of(self._context) if self._context else ""
+        self._see_interpreter(copy, frames)
         if self._name(frames, same, now):
             return True
         self._salvage(frames, rooted=True)
@@ -99,12 +135,59 @@ class StackReader:
         kept, self._kept = self._kept, len(self.sites)
         return kept, self.sites[kept:], self.labels
 
-    def frame_at(self, depth: int) -> tuple[int, int]:
-        """The addresses of the frame behind `sites[depth]` and of its code."""
-        if depth >= len(self._frames):
-            raise Unreadable
-        address = self._frames[depth + 1][1] if depth + 1 < len(self._frames) else self._top
-        return address, self._frames[depth][0] & ~TAG_BITS
+    def activations(self) -> Iterator[Activation]:
+        """The frames that a traceback would show, leaf first. They hold while the thread stands still."""
+        address = self._top
+        for (code, previous, instruction, _), site in zip(reversed(self._frames), reversed(self.sites), strict=False):
+            if site:
+                yield Activation(address, self._codes[code], instruction)
+            address = previous
+
+    def entries(self) -> list[tuple[int, int]]:
+        """For each entry into the interpreter from C, root first: its depth, and an address in its C frame."""
+        addresses = [frame[1] for frame in self._frames[1:]] + [self._top]
+        if self._root_owners != (_THREAD,):
+            return [(depth, addresses[depth]) for depth, frame in enumerate(self._frames) if frame[3] >= _SHIM]
+        # 3.11 has no shims. Its list of records on the C stack gives the top frame of each entry.
+        objects, found = self._codes.objects, list[tuple[int, int]]()
+        depths = {address: depth for depth, address in enumerate(addresses)}
+        with contextlib.suppress(Unreadable):
+            record = objects.word(self._innermost[0] + objects.layout.state_frame) if self._innermost else 0
+            while record and len(found) < len(depths):
+                _, top, outer = objects.words(record, 3)
+                if top not in depths:
+                    break
+                found.append((depths.get(objects.word(outer + 8), -1) + 1, record))
+                record = outer
+        return found[::-1]
+
+    def _see_interpreter(self, copy: memoryview, frames: list[RawFrame]) -> None:
+        interpreter, state = self.interpreter, self._innermost
+        self.cause, self.held_gil, self.labels = _NONE, 0, ""
+        if state is None:
+            return
+        if interpreter is None or interpreter.address != state[1]:
+            try:
+                interpreter = self._interpreters[state[1]]
+            except Unreadable:
+                return
+            self.interpreter = interpreter
+            self._mirror.start_with(interpreter.spans, interpreter.record.size)
+            copy = self._codes.objects.memory.gather(interpreter.spans, interpreter.record.size)
+        if len(copy) >= interpreter.record.size:
+            collecting, _, holder, locked = interpreter.record.unpack_from(copy)
+            if self._free_threaded:
+                holder, locked = state[0], self._attachment == _ATTACHED
+                self.world_stopped = bool(collecting) and self._attachment == _SUSPENDED
+            if not locked or holder != state[0]:
+                self.cause = _NATIVE
+            else:
+                self.held_gil = interpreter.gil.start
+                if collecting and interpreter.is_collector(
+                    bytes(copy[: interpreter.record.size]), self, frames, self._top
+                ):
+                    self.cause = _GC
+        self.labels = interpreter.label + self._labels_of(self._context) if self._context else interpreter.label
 
     def _walk(self, state: ThreadState, frames: list[RawFrame], trunk_top: int) -> bool:
         """Append the state's frames, leaf first. True if it stopped short of the root, on reaching the trunk."""
@@ -115,7 +198,9 @@ class StackReader:
         except Unreadable:
             self.stale = state
             return False
-        self.has_younger, its_interp, address, its_tid, context = self._state.unpack_from(data, address - base)
+        self.has_younger, its_interp, attachment, address, self.ident, its_tid, context, step = self._state.unpack_from(
+            data, address - base
+        )
         if its_interp != interp or its_tid != tid:
             self.stale = state
             return False
@@ -126,7 +211,8 @@ class StackReader:
         if not address:
             return False
         if not frames:
-            self._top, self._context = address, context
+            self._top, self._context, self._innermost = address, context, state
+            self.step, self._attachment = step, attachment
         unpack, size, append = self._frame.unpack_from, self._frame.size, frames.append
         low = high = 0
         lap_starts = set()  # A cycle must bring one of these round again.
@@ -203,4 +289,6 @@ class StackReader:
             except Unreadable:
                 if sites[-1:] != [UNREAD_SITE]:
                     sites.append(UNREAD_SITE)
+        if not rooted:
+            self.cause, self.held_gil = _NONE, 0
         self.sites, self._frames, self._kept, self._settled_depth = sites, [], 0, 0

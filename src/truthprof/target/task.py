@@ -31,6 +31,16 @@ class Task:
             raise ProcessLookupError
         return fields[0] == b"R", int(fields[36]), fields[37] != b"0"
 
+    def is_in_disk_wait(self) -> bool:
+        return self._stat()[0] == b"D"
+
+    def syscall(self) -> list[bytes]:
+        """The call's number, its arguments, the stack pointer and the program counter. Less if it is not blocked."""
+        try:
+            return pread(self._open("syscall"), 256, 0).split()
+        except (FileNotFoundError, PermissionError):  # Some kernels and sandboxes lack it.
+            return []
+
     def last_on_cpu(self) -> int:
         """When the scheduler last saw it running, in nanoseconds on its CPU's own clock."""
         text = pread(self._open("sched"), 256, 0)

@@ -1,13 +1,15 @@
 """Values in a frame: a thread's name, and local variables for those who ask for them."""
 
 import contextlib
+import re
 import struct
 
 from truthprof.target.code import TAG_BITS
 from truthprof.target.memory import Unreadable
 from truthprof.target.objects import Objects
-from truthprof.target.stack import StackReader
+from truthprof.target.stack import Activation, StackReader
 
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+>")
 _CELL_OR_FREE = 0xC0
 _MAX_LOCALS = 1000
 _MAX_ITEMS = 6
@@ -18,20 +20,26 @@ _MAX_NESTING = 2
 
 def thread_name(objects: Objects, reader: StackReader) -> str | None:
     """The name of a threading.Thread, which is the `self` of the frame at the root of its stack."""
-    for depth, site in enumerate(reader.sites[:4]):
-        if site and site[0] == "Thread._bootstrap":
-            with contextlib.suppress(Unreadable):
-                thread = objects.word(reader.frame_at(depth)[0] + objects.layout.frame_locals) & ~TAG_BITS
-                return objects.text(objects.attribute(thread, "_name"))
+    if any(site and site[0] == "Thread._bootstrap" for site in reader.sites[:4]):
+        with contextlib.suppress(Unreadable, StopIteration):
+            frame = next(frame for frame in reversed([*reader.activations()]) if frame.function == "Thread._bootstrap")
+            thread = objects.word(frame.address + objects.layout.frame_locals) & ~TAG_BITS
+            return objects.text(objects.attribute(thread, "_name"))
     return None
 
 
-def local_variables(objects: Objects, reader: StackReader, depth: int) -> dict[str, str]:
-    """A short description of each bound local of the frame at `depth`."""
+def describe_call(objects: Objects, frame: Activation) -> str:
+    """With the values that its arguments have now. Addresses are left out, so that like calls look alike."""
+    arguments = local_variables(objects, frame, frame.code.argument_count)
+    return _ADDRESS.sub(">", f"{frame.function}({', '.join(map('='.join, arguments.items()))})")
+
+
+def local_variables(objects: Objects, activation: Activation, most: int = _MAX_LOCALS) -> dict[str, str]:
+    """A short description of each bound local."""
     layout, described = objects.layout, {}
     with contextlib.suppress(Unreadable):
-        frame, code = reader.frame_at(depth)
-        kinds = objects.bytes_value(objects.word(code + layout.code_local_kinds))[:_MAX_LOCALS]
+        frame, code = activation.address, activation.code.address
+        kinds = objects.bytes_value(objects.word(code + layout.code_local_kinds))[:most]
         names = objects.words(objects.word(code + layout.code_local_names) + layout.tuple_items, len(kinds))
         for name, kind, reference in zip(
             names, kinds, objects.words(frame + layout.frame_locals, len(kinds)), strict=True

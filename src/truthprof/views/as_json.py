@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+from truthprof.model.activity import NAMES
 from truthprof.model.profile import Frame
 from truthprof.model.statistics import Estimate
 from truthprof.model.tally import Row, Tally
 from truthprof.model.vocabulary import Grouping
+from truthprof.views.details import Details
 from truthprof.views.findings import Finding, find
 from truthprof.views.jobs import JobGroup, job_groups
 from truthprof.views.trust import assess
@@ -27,6 +29,7 @@ def report(
         "total": everything.total,
         "elapsed": known(everything.profile.elapsed),
         "idle": shown.folded,
+        "peak_resident": everything.profile.peak_resident(),
         "trust": {
             "samples": trust.samples,
             "unread": trust.unread,
@@ -55,9 +58,28 @@ def _finding(finding: Finding, total: float) -> dict[str, Any]:
     def spot(frame: Frame, estimate: Estimate) -> dict[str, Any]:
         return _frame(frame) | {"value": estimate.value, **_bounds(estimate), "share": estimate.value / total}
 
-    return spot(finding.frame, finding.estimate) | {
-        "states": {state.name.lower(): share for state, share in finding.states.items()} or None,
-        "inside": [spot(*inner) for inner in finding.inside],
+    inside = [spot(*inner) for inner in finding.inside]
+    return spot(finding.frame, finding.estimate) | {"inside": inside, "states": None} | _details(finding.details)
+
+
+def _details(details: Details | None) -> dict[str, Any]:
+    def amounts(name: str, parts: list[tuple[str, Estimate]]) -> list[dict[str, Any]]:
+        return [{name: text, "value": estimate.value, **_bounds(estimate)} for text, estimate in parts]
+
+    if details is None:
+        return {}
+    return {
+        "states": {state.name.lower(): share for state, share in details.states.items()},
+        "activities": {NAMES[activity]: share for activity, share in details.activities.items()},
+        "native": details.native,
+        "syscalls": amounts("syscall", details.calls),
+        "args": amounts("args", details.arguments),
+        "blame": [
+            {"kind": kind, "value": estimate.value, **_bounds(estimate), "victims": list(map(_frame, victims))}
+            for kind, estimate, victims in details.blamed
+        ],
+        "holders": [_frame(frame) | {"share": share} for frame, share in details.holders],
+        "loop_block": {"count": details.blockings, "longest": details.longest_blocking} if details.blockings else None,
     }
 
 

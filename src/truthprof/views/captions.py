@@ -1,16 +1,22 @@
 """Findings and jobs in words, for the terminal, the live view and the page to lay out."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from truthprof.model.activity import NAMES, Activity
+from truthprof.model.origin import Origin, origin_of
 from truthprof.model.profile import Frame, Profile
 from truthprof.model.tally import Tally
 from truthprof.model.text import printable
-from truthprof.views.findings import Finding
+from truthprof.model.vocabulary import GC, TASK_WALL
+from truthprof.views.details import WORTH_NAMING, Details
+from truthprof.views.findings import Finder, Finding
 from truthprof.views.jobs import JobGroup, job_groups
-from truthprof.views.wording import MEANINGS, STATE_NAMES, place, plural, seconds, share
+from truthprof.views.wording import MEANINGS, place, plural, seconds, share
 
 _MOSTLY = 0.5
-_WORTH_NAMING = 0.15
+_HOLDING = {"lock": "holding a lock", "gil": "holding the GIL"}
+_LOOP_LINES = 3
 
 
 class Code(NamedTuple):
@@ -32,7 +38,7 @@ class Caption(NamedTuple):
     frame: Frame | None = None
 
 
-class JobSection(NamedTuple):
+class Section(NamedTuple):
     name: str
     figures: str
     #: What the captions' shares are of.
@@ -42,17 +48,44 @@ class JobSection(NamedTuple):
 
 def captions(findings: list[Finding], total: float) -> list[Caption]:
     lines = []
-    for rank, finding in enumerate(findings, 1):
-        lines.append(
-            Caption(str(rank), share(finding.estimate, total), _doing(finding), code(finding.frame), finding.frame)
-        )
-        for spot in finding.inside:
-            doing = "mostly in" if spot.estimate.value > _MOSTLY * finding.estimate.value else "partly in"
-            lines.append(Caption("", share(spot.estimate, total), doing, code(spot.frame, library=True), spot.frame))
+    for rank, (frame, estimate, inside, details) in enumerate(findings, 1):
+        lines.append(Caption(str(rank), share(estimate, total), _doing(details, estimate.value), code(frame), frame))
+        for spot in inside:
+            doing = "mostly in" if spot.estimate.value > _MOSTLY * estimate.value else "partly in"
+            doing, library = ("set off by", False) if frame.function == GC else (doing, True)
+            lines.append(Caption("", share(spot.estimate, total), doing, code(spot.frame, library), spot.frame))
+        lines += _more(details, total) if details else []
     return lines
 
 
-def job_sections(profile: Profile, key: str, limit: int | None) -> tuple[list[JobSection], str]:
+def loop_sections(tally: Tally) -> list[Section]:
+    """What holds an event loop up, and where the user's own tasks wait."""
+    profile, sections = tally.profile, []
+    if tally.metric != "wall" or not (profile.has(TASK_WALL) or profile.has("loop-block")):
+        return []
+    finder = Finder(profile)
+    blockers = [
+        Caption("•", share(estimate, profile.elapsed), _blockings(details), code(frame), frame)
+        for frame, estimate, _, details in finder.findings(tally.of("loop-block"), _LOOP_LINES)
+        if details and estimate.value > 0.01 * profile.elapsed
+    ]
+    if blockers:
+        sections.append(Section("Blocking the event loop", "as shares of the run", "", blockers))
+    tasks = tally.of(TASK_WALL)
+    waits = [
+        finding._replace(inside=[])
+        for finding in finder.findings(tasks, 2 * _LOOP_LINES)
+        if origin_of(finding.frame.file) is Origin.OWN
+        and finding.details
+        and finding.details.activities.get(Activity.SUSPENDED, 0) > _MOSTLY
+    ]
+    if waits:
+        figures = f"as shares of {seconds(tasks.total)} of task time"
+        sections.append(Section("Where tasks wait", figures, "", captions(waits[:_LOOP_LINES], tasks.total)))
+    return sections
+
+
+def job_sections(profile: Profile, key: str, limit: int | None) -> tuple[list[Section], str]:
     """With a remark on those left out."""
     groups, count = job_groups(profile, key, limit)
     remark = f"{plural(count - len(groups), f'more {key}')} took less time." if count > len(groups) else ""
@@ -78,21 +111,45 @@ def code(frame: Frame, library: bool = False) -> Code:
     return Code(where, printable(before.lstrip()), printable(span), printable(after.rstrip()))
 
 
-def _job_section(group: JobGroup, key: str) -> JobSection:
+def _job_section(group: JobGroup, key: str) -> Section:
     lines = captions([finding._replace(inside=[]) for finding in group.findings], group.whole)
-    if group.unseen > _WORTH_NAMING * group.whole:
-        unseen = Code("", "", remark="suspended in an await, or between samples")
+    if group.unseen > WORTH_NAMING * group.whole:
+        unseen = Code("", "", remark="between samples")
         lines.append(Caption("", f"{group.unseen / group.whole:4.0%}", "not seen", unseen))
     if key == "test":
-        return JobSection(printable(group.name), seconds(group.total), "", lines)
+        return Section(printable(group.name), seconds(group.total), "", lines)
     figures = f"{plural(group.number, 'request')} · p50 {seconds(group.p50)} · p99 {seconds(group.p99)}"
     basis = f"slowest 5% ({plural(group.slowest, 'request')}, {seconds(group.slowest_total / group.slowest)} each):"
-    return JobSection(printable(group.name), figures, basis, lines)
+    return Section(printable(group.name), figures, basis, lines)
 
 
-def _doing(finding: Finding) -> str:
-    if not finding.states:
+def _doing(details: Details | None, whole: float) -> str:
+    if not details:
         return ""
-    first, *others = sorted(finding.states, key=lambda state: -finding.states[state])
-    mixed = any(finding.states[state] >= _WORTH_NAMING for state in others)
-    return f"{finding.states[first]:.0%} {STATE_NAMES[first]}" if mixed else STATE_NAMES[first]
+    if blamed := [blamed for blamed in details.blamed if blamed.estimate.value > whole / 3]:
+        return _HOLDING[max(blamed, key=lambda blamed: blamed.estimate.value).kind]
+    shares = {NAMES[activity]: part for activity, part in details.activities.items()}
+    if details.native > _MOSTLY * details.activities.get(Activity.RUNNING, 1):
+        shares["running native code"] = shares.pop(NAMES[Activity.RUNNING])
+    first, *others = sorted(shares, key=lambda name: -shares[name])
+    return f"{shares[first]:.0%} {first}" if any(shares[name] >= WORTH_NAMING for name in others) else first
+
+
+def _more(details: Details, total: float) -> Iterator[Caption]:
+    for text, estimate in details.calls:
+        call, _, subject = printable(text).partition(" ")
+        if subject and call != "futex":
+            yield Caption("", share(estimate, total), f"in {call} of", Code("", subject))
+    for text, estimate in details.arguments:
+        yield Caption("", share(estimate, total), "called as", Code("", printable(text)))
+    for _, estimate, victims in details.blamed:
+        for later, victim in enumerate(victims):
+            doing = "and at" if later else "others wait at"
+            yield Caption("", "" if later else share(estimate, total), doing, code(victim), victim)
+    for holder, part in details.holders:
+        yield Caption("", "", "held by" if len(details.holders) == 1 else f"{part:.0%} held by", code(holder), holder)
+
+
+def _blockings(details: Details) -> str:
+    longest = seconds(details.longest_blocking)
+    return f"once, for {longest}" if details.blockings == 1 else f"{details.blockings:,} times, for up to {longest}"

@@ -1,15 +1,17 @@
 """Shows a few pauses of a live process."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
 
+from truthprof.model.activity import NAMES, Activity, activity_of
 from truthprof.model.statistics import succession
 from truthprof.model.text import printable
-from truthprof.model.vocabulary import State
+from truthprof.model.vocabulary import Cause
 from truthprof.record.snapshot import LiveFrame, ThreadSnapshot
-from truthprof.views.wording import STATE_NAMES, place, plural
+from truthprof.views.wording import place, plural
 
 _MOST_STACKS = 3
 
@@ -19,13 +21,18 @@ def show_pauses(console: Console, pauses: list[list[ThreadSnapshot]]) -> None:
     for pause in pauses:
         for snapshot in pause:
             by_thread[snapshot.tid].append(snapshot)
+    names = {tid: f"{printable(snapshots[-1].name)} ({tid})" for tid, snapshots in by_thread.items()}
     for snapshots in by_thread.values():
         last = snapshots[-1]
-        states = Counter(snapshot.state for snapshot in snapshots)
+        states = Counter(activity_of(snapshot.state, snapshot.cause) for snapshot in snapshots)
         doing = ", ".join(
-            f"{STATE_NAMES[state]} in {count} of {len(snapshots)}" if len(pauses) > 1 else STATE_NAMES[state]
+            f"{NAMES[state]} in {count} of {len(snapshots)}" if len(pauses) > 1 else NAMES[state]
             for state, count in states.most_common()
         )
+        if last.holder and len(pauses) == 1:
+            doing += f" held by {names[last.holder]}"
+        elif last.call and not last.call.startswith("futex") and len(pauses) == 1:
+            doing += f" in {printable(last.call)}"
         console.print(Text.assemble((printable(last.name), "bold"), f"  (thread {last.tid}, {doing})"), soft_wrap=True)
         stacks = Counter(_lines(snapshot) for snapshot in snapshots)
         examples = {_lines(snapshot): snapshot for snapshot in snapshots}
@@ -34,9 +41,24 @@ def show_pauses(console: Console, pauses: list[list[ThreadSnapshot]]) -> None:
                 console.out(f"  in {plural(count, 'pause')}:")
             console.out("\n".join(line for frame in reversed(examples[stack].frames) for line in _frame_lines(frame)))
         # A thread that never moved has its whole stack in every pause, which says nothing more.
-        if len(pauses) > 1 and (len(stacks) > 1 or State.RUNNING in states or len(by_thread) == 1):
+        if len(pauses) > 1 and (len(stacks) > 1 or Activity.RUNNING in states or len(by_thread) == 1):
             _show_recurring(console, snapshots)
         console.out("")
+    for cycle in _deadlocks(pauses[-1]):
+        steps = ", which waits for a lock held by ".join(names[tid] for tid in [*cycle[1:], cycle[0]])
+        console.print(Text(f"Deadlock: {names[cycle[0]]} waits for a lock held by {steps}.", "red"), soft_wrap=True)
+
+
+def _deadlocks(pause: list[ThreadSnapshot]) -> Iterator[list[int]]:
+    waits_for = {
+        snapshot.tid: snapshot.holder for snapshot in pause if snapshot.cause is Cause.LOCK and snapshot.holder
+    }
+    while waits_for:
+        path = [next(iter(waits_for))]
+        while path[-1] in waits_for:
+            path.append(waits_for.pop(path[-1]))
+        if (start := path.index(path[-1])) < len(path) - 1:
+            yield path[start:-1]
 
 
 def _lines(snapshot: ThreadSnapshot) -> tuple[tuple[str, str, int], ...]:

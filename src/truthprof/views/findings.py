@@ -10,10 +10,12 @@ from truthprof.model.profile import Frame, Profile
 from truthprof.model.stacks import NO_STACK, look_up
 from truthprof.model.statistics import Estimate
 from truthprof.model.tally import Tally
-from truthprof.model.vocabulary import State
+from truthprof.model.vocabulary import GC
+from truthprof.views.details import Detailer, Details
 
 FINDINGS_SHOWN = 5
 _SMALLEST_FINDING = 0.01
+_SAME_TOTAL = 0.02
 _MOST_SPOTS, _SMALLEST_SPOT = 3, 0.03
 #: A hot spot is a line that is heavy and close to the leaves. Each call in between discounts it by this much.
 _DISCOUNT, _REACH = 0.8, 6
@@ -28,14 +30,17 @@ class Finding(NamedTuple):
     #: The part of the line that took the most.
     frame: Frame
     estimate: Estimate
-    #: The share of it in each state; empty if unknown.
-    states: dict[State, float]
-    #: The lines in libraries that it led to.
+    #: The lines in libraries that it led to or, for the collector, those that set it off.
     inside: list[Spot]
+    #: None for another tool's file.
+    details: Details | None
 
 
 def find(tally: Tally, limit: int | None) -> list[Finding]:
-    """Each sample is charged to the innermost line of the user's own code, or else to a library's hot spot."""
+    """Each sample is charged to the innermost line of the user's own code, or else to a library's hot spot.
+
+    Of wall time, a wait for a lock or the GIL is charged to the line that held it, and the collector stands apart.
+    """
     return Finder(tally.profile).findings(tally, limit)
 
 
@@ -48,6 +53,7 @@ class Finder:
     """Serves every metric of one profile."""
 
     _tally: Tally
+    _detailer: Detailer | None
 
     def __init__(self, profile: Profile) -> None:
         self._frames, self._stacks, self._samples = profile.frames, profile.stacks, profile.samples
@@ -60,6 +66,11 @@ class Finder:
         # Time in the standard library says more when it is charged to the library line that asked for it.
         library = self._stacks.nearest(origin == Origin.LIBRARY)
         self._innermost = np.where(library > self._anchor, library, np.arange(len(self._stacks)))
+        collecting = np.array([frame.function == GC for frame in self._frames], bool)[self._stacks.frame] & (
+            self._stacks.parent >= 0
+        )
+        self._innermost = np.where(collecting, self._innermost[self._stacks.parent], self._innermost)
+        self._collecting = np.append(collecting, False)
         self._leaf = look_up(self._innermost, self._samples.stack)
 
     def charged(self) -> Ids:
@@ -69,18 +80,24 @@ class Finder:
     def findings(self, tally: Tally, limit: int | None) -> list[Finding]:
         if not tally.total > 0:
             return []
+        # A selection may have the victims without their culprits. It then keeps the waits where they are.
+        if tally.metric == "wall" and (tally.profile.has("lock-blame") or tally.profile.has("gil-blame")):
+            blame = tally.of("blame")
+            tally = blame if abs(blame.total - tally.total) < _SAME_TOTAL * tally.total else tally
         self._tally = tally
+        self._detailer = Detailer(tally, self._line[self.charged()]) if tally.profile.known.quality else None
         anchor = look_up(self._anchor, self._samples.stack)
-        line = look_up(self._line, anchor)
+        collecting = self._collecting[self._samples.stack] & (tally.metric != "gc")
+        line = np.where(collecting, NO_STACK, look_up(self._line, anchor))
         weights = sum_by(line + 1, tally.weights, len(self._frames) + 1)[1:]
         least = _SMALLEST_FINDING * tally.total if limit else 0
-        found = []
+        found = [self._collector(collecting)] if tally.weights[collecting].sum() > least else []
         for key in np.argsort(-weights)[:limit]:
             if weights[key] > least:
                 rows = line == key
                 spots = self._hot_spots(rows, _MOST_SPOTS, _SMALLEST_SPOT * tally.total)
                 found.append(self._finding(rows, anchor, [self._spot(*spot) for spot in spots]))
-        for rows, stacks in self._hot_spots(anchor == NO_STACK, limit or len(self._frames), least):
+        for rows, stacks in self._hot_spots((anchor == NO_STACK) & ~collecting, limit or len(self._frames), least):
             found.append(self._finding(rows, stacks, []))
         return sorted(found, key=lambda finding: -finding.estimate.value)[:limit]
 
@@ -89,10 +106,16 @@ class Finder:
         from_string: Flags = np.array([frame.file.startswith("<") for frame in self._frames], bool)
         return from_string[self._stacks.frame] & self._stacks.containing(~from_string)[:-1]
 
+    def _collector(self, rows: Flags) -> Finding:
+        tally, trigger = self._tally, look_up(self.charged(), self._samples.stack)
+        line = look_up(self._line, trigger)
+        weights = sum_by(line[rows], tally.weights[rows], 0)
+        order = np.argsort(-weights)[:_MOST_SPOTS].tolist()
+        lines = [key for key in order if key == order[0] or weights[key] > _SMALLEST_SPOT * tally.total]
+        return self._finding(rows, self._samples.stack, [self._spot(rows & (line == key), trigger) for key in lines])
+
     def _finding(self, rows: Flags, stacks: Ids, inside: list[Spot]) -> Finding:
-        states = sum_by(self._samples.state, self._tally.weights * rows, len(State))
-        shares = {state: float(states[state] / states.sum()) for state in State if self._tally.profile.known.quality}
-        return Finding(*self._spot(rows, stacks), shares, inside)
+        return Finding(*self._spot(rows, stacks), inside, self._detailer.of(rows) if self._detailer else None)
 
     def _spot(self, rows: Flags, stacks: Ids) -> Spot:
         frames = sum_by(self._stacks.frame[stacks[rows]], self._tally.weights[rows], 0)

@@ -9,6 +9,7 @@ import numpy as np
 from truthprof.model.arrays import Ids, sum_by
 from truthprof.model.profile import Profile
 from truthprof.model.tally import Tally
+from truthprof.model.vocabulary import TASK_WALL, Cause
 from truthprof.views.findings import Finding, find
 
 JOBS_SHOWN = 10
@@ -29,7 +30,7 @@ class JobGroup(NamedTuple):
     slowest_total: float
     #: What the shares of `findings` are of: that duration or, if several threads worked at once, all their time.
     whole: float
-    #: The part of `whole` that no sample stands for, as when a task is suspended.
+    #: The part of `whole` that no sample stands for.
     unseen: float
     findings: list[Finding]
 
@@ -50,9 +51,16 @@ def _group(profile: Profile, name: str, members: Ids, share: float) -> JobGroup:
     durations = profile.jobs.duration[members]
     p50, p99 = np.quantile(durations, [0.5, 0.99], method="inverted_cdf").tolist()
     slowest = members[np.argsort(-durations)[: math.ceil(share * len(members))]]
-    tally = Tally(replace(profile, samples=profile.samples.select(np.isin(profile.samples.job, slowest))), "wall")
-    lasted = float(profile.jobs.duration[slowest].sum())
-    sampled = float(tally.profile.samples.weights["wall"].sum())
+    samples, lasted = (
+        profile.samples.select(np.isin(profile.samples.job, slowest)),
+        float(profile.jobs.duration[slowest].sum()),
+    )
+    wall = samples.weights["wall"]
+    # Several tasks may wait at once, or wait for a thread that is sampled too. They share the time that is left.
+    if (awaiting := samples.weights.get(TASK_WALL, wall) * (samples.cause == Cause.AWAIT)).any():
+        wall = wall + awaiting * min(max(lasted - wall.sum(), 0) / awaiting.sum(), 1)
+    tally = Tally(replace(profile, samples=replace(samples, weights={"wall": wall}), units={"wall": "seconds"}), "wall")
+    sampled = float(wall.sum())
     whole, findings = max(lasted, sampled), find(tally, _FINDINGS_OF_EACH)
     return JobGroup(
         name, len(members), float(durations.sum()), p50, p99, len(slowest), lasted, whole, whole - sampled, findings

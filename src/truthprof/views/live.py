@@ -27,7 +27,7 @@ _RECENT = 10
 _ROWS, _THREADS = 60, 50
 #: Between redraws it waits this long at least, and this many times as long as the last one took.
 _SHORTEST_WAIT, _REST = 0.5, 15
-_GROUPINGS: list[Grouping | None] = [None, "line", "function", "label"]
+_GROUPINGS: list[Grouping | None] = [None, "line", "function", "label", "syscall"]
 
 
 class Feed(Protocol):
@@ -182,7 +182,7 @@ class LiveView(App[None]):
             profile = transforms.clip_time(profile, profile.elapsed - _RECENT, profile.elapsed)
         for step in self._steps:
             profile = step.narrow(profile)
-        metrics = [name for name in profile.units if profile.total(name) > 0] or [profile.default_metric]
+        metrics = profile.telling_metrics() or [profile.default_metric]
         tally = Tally(profile, metrics[self._metric % len(metrics)], fold_idle=True)
         # Inside one line, the first screen would show that line alone.
         usual: Grouping | None = "line" if any(step.is_code for step in self._steps) else None
@@ -235,7 +235,7 @@ def _entry(row: Row, tally: Tally, grouping: Grouping) -> _Entry:
         return cells, _Step(describe(row)[0], lambda profile: transforms.only_thread(profile, thread))
     if label := row.label:
         return cells, _Step(row.function, lambda profile: transforms.select_labels(profile, dict([label])))
-    if grouping == "label":
+    if grouping in ("label", "syscall"):
         return cells, None
     return cells, _code_step(row.function, row.file, row.line if grouping == "line" else None)
 

@@ -11,7 +11,7 @@ from truthprof.views.trust import Trust, assess
 from truthprof.views.wording import amount, plural, seconds
 
 ESTIMATED_PATHS = "Call paths are estimates: the file does not hold whole stacks with their weights."
-_LONG_DELAY = 0.02
+_LONG_DELAY, _MUCH_NATIVE = 0.02, 0.1
 
 
 class Summary(NamedTuple):
@@ -31,7 +31,9 @@ def summarise(tally: Tally, with_basis: bool = True) -> Summary:
         warnings.append(ESTIMATED_PATHS)
     if profile.provenance.complete is False:
         warnings.append("The recording was not closed, so it may lack its end.")
-    if trust.too_few:
+    if not tally.total and tally.metric != profile.default_metric:
+        warnings.append(f"No sample counts towards {printable(tally.metric)}.")
+    elif trust.too_few:
         warnings.append("Too few samples to rank anything with confidence. Run for longer, or raise --rate.")
     return Summary(printable(profile.title), _facts(tally, with_basis), _checks(tally, trust), warnings)
 
@@ -39,6 +41,7 @@ def summarise(tally: Tally, with_basis: bool = True) -> Summary:
 def _facts(tally: Tally, with_basis: bool) -> list[str]:
     profile = tally.profile
     threads = [profile.threads[index] for index in np.flatnonzero(np.bincount(profile.samples.thread))]
+    threads = [thread for thread in threads if thread.tid or not profile.known.quality]  # Not the event loops.
     counts = [(len({thread.pid for thread in threads}), "process"), (len(threads), "thread")]
     crowd = [plural(count, noun) for count, noun in counts if count > 1]
     elapsed = [] if math.isnan(profile.elapsed) else [f"{seconds(profile.elapsed)} wall"]
@@ -46,9 +49,15 @@ def _facts(tally: Tally, with_basis: bool) -> list[str]:
         total = f"shares are of {amount(tally.total, tally.unit)} ({printable(tally.metric)})"
         others = [printable(metric) for metric in profile.units if metric != tally.metric]
         return [*elapsed, *crowd, total] + [f"other metrics: {', '.join(others)}"] * bool(others)
-    facts = [*elapsed, f"{seconds(profile.total('cpu'))} CPU", *crowd]
+    cpu, native = profile.total("cpu"), profile.total("native") if profile.has("native") else 0
+    peak = profile.peak_resident()
+    facts = [*elapsed, f"{seconds(cpu)} CPU" + (f" ({native / cpu:.0%} native)" if native > _MUCH_NATIVE * cpu else "")]
+    facts += [f"peak {amount(peak, 'bytes')} resident", *crowd] if peak else crowd
     if with_basis and (tally.metric != "wall" or abs(tally.total - profile.elapsed) > 0.05 * profile.elapsed):
-        facts.append(f"shares are of {seconds(tally.total)} of {'thread' if tally.metric == 'wall' else 'CPU'} time")
+        kind = {"wall": "thread time", "cpu": "CPU time"}.get(tally.metric, tally.metric)
+        facts.append(
+            f"shares are of {amount(tally.total, tally.unit)}{' of' * (tally.unit != 'count')} {printable(kind)}"
+        )
     return facts
 
 

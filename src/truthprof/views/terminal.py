@@ -10,7 +10,7 @@ from truthprof.model.profile import Profile
 from truthprof.model.tally import Row, Tally
 from truthprof.model.text import printable
 from truthprof.model.vocabulary import Grouping
-from truthprof.views.captions import Caption, Code, captions, folding, job_sections
+from truthprof.views.captions import Caption, Code, Section, captions, folding, job_sections, loop_sections
 from truthprof.views.findings import find
 from truthprof.views.jobs import JOBS_SHOWN
 from truthprof.views.summary import Summary, summarise
@@ -26,14 +26,15 @@ def show_findings(console: Console, tally: Tally, limit: int | None, hint: str |
     if lines := captions(find(tally, limit), tally.total):
         show_captions(console, lines)
         console.print()
+    _show_sections(console, loop_sections(tally), "")
     for key in ("route", "test"):
-        _show_jobs(console, tally.profile, key, limit and max(limit, JOBS_SHOWN))
+        _show_sections(console, *job_sections(tally.profile, key, limit and max(limit, JOBS_SHOWN)))
     _show_footer(console, folding(tally), hint)
 
 
 def show_tests(console: Console, profile: Profile, limit: int | None, hint: str) -> None:
     show_summary(console, summarise(Tally(profile, "wall", fold_idle=True), with_basis=False))
-    _show_jobs(console, profile, "test", limit)
+    _show_sections(console, *job_sections(profile, "test", limit))
     _show_footer(console, "", hint)
 
 
@@ -117,8 +118,7 @@ def _named(function: str, file: str, line: int, source: str) -> str:
     return "  ".join(filter(None, [printable(function), place(file, line), printable(source.strip())]))
 
 
-def _show_jobs(console: Console, profile: Profile, key: str, limit: int | None) -> None:
-    sections, remark = job_sections(profile, key, limit)
+def _show_sections(console: Console, sections: list[Section], remark: str) -> None:
     for section in sections:
         console.print(Text.assemble((section.name, "bold"), "   ", section.figures), overflow="fold")
         if section.captions:

@@ -10,11 +10,13 @@ from truthprof.model.origin import import_path
 from truthprof.model.profile import Unit
 from truthprof.model.statistics import Estimate
 from truthprof.model.text import printable
-from truthprof.model.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
+from truthprof.model.vocabulary import GC, NO_PYTHON_FRAME, TASK, UNKNOWN_HOLDER, UNREAD, UNSAMPLED
 
-STATE_NAMES = {State.RUNNING: "running", State.QUEUED: "waiting for a CPU", State.WAITING: "waiting"}
 MEANINGS = {
     NO_PYTHON_FRAME: "the interpreter starting or shutting down, or a native thread",
+    GC: "the garbage collector",
+    TASK: "a task that the one above waits for",
+    UNKNOWN_HOLDER: "being handed over, or taken by a bare acquire(), which `run --locks` follows",
     UNREAD: "stacks that could not be read",
     UNSAMPLED: "time that the kernel counted and no sample saw, as before a new process is found",
 }

@@ -28,6 +28,7 @@ class Bias(StrEnum):
     DISTORTION = "distortion"
     #: An error that does not look like the one that the case was built to show.
     MISPLACED = "misplaced time"
+    WRONG_CAUSE = "wrong causes"
 
 
 class Need(StrEnum):
@@ -38,6 +39,7 @@ class Need(StrEnum):
     PROCESSES = "child processes"
     LINES = "lines"
     CALLERS = "callers"
+    CAUSES = "states and blame"
 
 
 class Case(NamedTuple):
@@ -56,6 +58,8 @@ class Case(NamedTuple):
     regions: Mapping[str, str] = {}
     #: Whether the profiler must share one CPU with the program. Otherwise it is luck whether it does.
     one_cpu: bool = False
+    #: The metric that is judged, if it is not time. With `state`, the regions are what the samples were doing.
+    metric: str = ""
 
     @property
     def script(self) -> Path:
@@ -138,6 +142,15 @@ CASES = [
         (Need.PROCESSES, Need.WAITING, *_CALLERS),
         ("calls",),
         callers={"step": ("calls",)},
+    ),
+    *(
+        Case(name, "states and blame", Bias.WRONG_CAUSE, needs=(Need.CAUSES,), metric=metric)
+        for name, metric in [
+            ("states", "state"),
+            ("lock_blame", "lock-blame"),
+            ("gil_blame", "gil-blame"),
+            ("gc_share", "gc"),
+        ]
     ),
 ]
 

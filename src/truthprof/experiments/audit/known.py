@@ -83,7 +83,7 @@ def audit(profiler: Profiler, cases: Sequence[Case], effort: Effort, announce: C
     """`announce` gets each case's name as it starts, and the share of the work that is done."""
     began, results = time.monotonic(), [Result(case) for case in cases]
     for result in results:
-        result.not_applicable = next((need for need in result.case.needs if need in (profiler.lacks or ())), None)
+        result.not_applicable = next((need for need in result.case.needs if profiler.is_known_to_lack(need)), None)
     failures_in_a_row, overhead = 0, 0.0
     while failures_in_a_row < _FAILURES_IN_A_ROW and (step := _next_step(results, effort)):
         result, seconds = step
@@ -106,7 +106,11 @@ def _gravity(failures: list[str]) -> int:
 
 
 def _add(result: Result, profiler: Profiler, played: Round) -> None:
-    if profiler.lacks is None and not result.rounds and (need := unmet_need(result.case, played)):
+    if (
+        (profiler.lacks is None or result.case.metric)
+        and not result.rounds
+        and (need := unmet_need(result.case, played))
+    ):
         result.not_applicable = need
         return
     result.rounds.append(played)

@@ -43,6 +43,10 @@ class Profiler(NamedTuple):
     tool: str = ""
     version: str = ""
 
+    def is_known_to_lack(self, need: Need) -> bool:
+        """No peer's output says why a thread waits."""
+        return self.lacks is not None and (need in self.lacks or (need is Need.CAUSES and self.name != "truthprof"))
+
     def run(self, script: Sequence[str], files: Sequence[str], folder: Path, conditions: Conditions) -> Trial:
         """Its output goes to `folder`, which `collect` then reads."""
         folder.mkdir()

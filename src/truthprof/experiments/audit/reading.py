@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truthprof.experiments.audit.cases import Case, function_lines
+from truthprof.model.activity import Activity, activities
 from truthprof.model.arrays import Floats, Ids, sum_by
 from truthprof.model.profile import Frame, Profile
 from truthprof.model.stacks import look_up
@@ -34,6 +35,10 @@ def short_name(frame: Frame) -> str:
 
 def time_metric(profile: Profile) -> str:
     return "wall" if "wall" in profile.units else profile.default_metric
+
+
+def knows_causes(profile: Profile) -> bool:
+    return profile.known.quality and "blame" in profile.units
 
 
 def own_weights(profile: Profile) -> Floats:
@@ -65,7 +70,8 @@ def read_regions(profile: Profile, case: Case, regions: Sequence[str]) -> Readin
         name = ours(frame)
         return frame.line not in lines.get(name, ()) if name in number else f"{name}:{frame.line}" not in number
 
-    own = own_weights(profile)
+    judged = case.metric in profile.units and knows_causes(profile)
+    own = profile.by_stack(profile.weights(case.metric)) if judged else own_weights(profile)
     region, at = innermost(profile, region_of)
     lane = innermost(profile, lambda frame: _LANE_NAMES.get(short_name(frame), _NONE))[0] % (LANES + 1)
     inside = region >= 0
@@ -74,6 +80,8 @@ def read_regions(profile: Profile, case: Case, regions: Sequence[str]) -> Readin
     on_lines = np.array([f.line not in (0, lines.get(ours(f), [0])[0]) for f in profile.frames], bool)[frame]
     cells = (region * (LANES + 1) + lane)[inside]
     weights = sum_by(cells, own[inside], len(regions) * (LANES + 1)).reshape(len(regions), -1)
+    if case.metric == "state" and knows_causes(profile):
+        weights = _by_activity(profile, regions, np.where(inside, lane, _NONE))
     # Where the profiler states a function's total, it is judged by that, not by the paths that we rebuilt.
     for frame_id, total in profile.stated.get(time_metric(profile), {}).items():
         if (row := number.get(ours(profile.frames[frame_id]))) is not None and weights[row].any():
@@ -84,6 +92,16 @@ def read_regions(profile: Profile, case: Case, regions: Sequence[str]) -> Readin
         sum_by(region[inside], own[inside] * on_lines, len(regions)),
         _impossible(profile, case, own, region, number, ours),
     )
+
+
+def _by_activity(profile: Profile, regions: Sequence[str], lane_of_stack: Ids) -> Floats:
+    """A wait that is given no cause, or one that the program never has, counts towards the first region."""
+    names = {Activity.GC: "collecting"}
+    place = {name: number for number, name in enumerate(regions)}
+    region = np.array([place.get(names.get(activity, activity.name.lower()), 0) for activity in Activity])
+    lane = look_up(lane_of_stack, profile.samples.stack)
+    cells = (region[activities(profile.samples)] * (LANES + 1) + lane)[lane >= 0]
+    return sum_by(cells, profile.weights("wall")[lane >= 0], len(regions) * (LANES + 1)).reshape(len(regions), -1)
 
 
 def _impossible(

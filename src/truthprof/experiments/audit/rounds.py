@@ -11,9 +11,10 @@ import numpy as np
 from truthprof.errors import TruthprofError
 from truthprof.experiments.audit.cases import FOLDER, Case
 from truthprof.experiments.audit.profilers import Profiler, crash
-from truthprof.experiments.audit.reading import Reading, read_regions, time_metric
-from truthprof.experiments.trial import Conditions, Trial, python_path_with, run_trial
+from truthprof.experiments.audit.reading import Reading, knows_causes, read_regions, time_metric
+from truthprof.experiments.trial import Conditions, Trial, run_trial
 from truthprof.model.arrays import Floats, divide
+from truthprof.record.probing import python_path_with
 
 #: The bare run needs only the clock, so it can be shorter.
 _BARE_SHARE = 0.35
@@ -42,6 +43,8 @@ class Round(NamedTuple):
     cpu_only: bool
     has_stacks: bool
     estimated_paths: bool
+    #: False too where there are none to find, as with no GIL.
+    has_causes: bool
     #: The profiler's own seconds of CPU, bytes of memory and bytes of output.
     cpu: float
     memory: float
@@ -78,6 +81,8 @@ def play(profiler: Profiler, case: Case, seconds: float) -> Round:
         cpu_only=metric == "cpu" or first.provenance.capture == "perf script",
         has_stacks=any((profile.stacks.parent >= 0).any() for profile in profiles),
         estimated_paths=first.known.paths == "estimated",
+        has_causes=knows_causes(first)
+        and not (case.metric == "gil-blame" and any("t" in v for v in first.provenance.pythons)),
         cpu=max(_beyond(trial, truth) - _beyond(alone, bare), 0),
         memory=max(trial.memory - alone.memory, 0),
         disk=disk,

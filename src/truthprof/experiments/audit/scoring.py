@@ -41,6 +41,7 @@ def unmet_need(case: Case, played: Round) -> Need | None:
         Need.PROCESSES: silent,
         Need.LINES: not silent and not played.reading.on_lines.any(),
         Need.CALLERS: not played.has_stacks,
+        Need.CAUSES: not played.has_causes,
     }
     return next((need for need in case.needs if unmet[need]), None)
 

@@ -5,11 +5,10 @@ import struct
 
 import numpy as np
 
-from truthprof.formats.tprof.schema import Block
-from truthprof.model.arrays import Ids
+from truthprof.formats.tprof.schema import OPTIONAL_COLUMNS, Block
+from truthprof.model.arrays import Ids, constant, joined, taken
 
 _REQUIRED = ("thread", "start", "span", "state", "late", "paused", "overtaken", "stack")
-_OPTIONAL = ("labels", "job")
 #: Samples that are handled together. So few stay in the cache.
 _BATCH = 30_000
 
@@ -34,7 +33,7 @@ class Columns:
     def add(self, block: Block, size: int) -> None:
         count = len(block.thread)
         if any(len(getattr(block, name)) != count for name in _REQUIRED) or any(
-            len(getattr(block, name)) not in (0, count) for name in _OPTIONAL
+            len(getattr(block, name)) not in (0, count) for name in OPTIONAL_COLUMNS
         ):
             raise ValueError
         self._waiting.append(block)
@@ -46,11 +45,11 @@ class Columns:
     def samples(self) -> dict[str, Ids]:
         """In order of thread, and then of time. A column of nothing but zeros takes no memory."""
         self._take_batch()
-        names = (*_REQUIRED, *_OPTIONAL, "stretch")
+        names = (*_REQUIRED, *OPTIONAL_COLUMNS, "stretch")
         if len(self._batches) > 1:
-            self._batches = [{name: _joined([batch[name] for batch in self._batches]) for name in names}]
+            self._batches = [{name: joined([batch[name] for batch in self._batches]) for name in names}]
         order = np.argsort(self._batches[0]["thread"], kind="stable")
-        return {name: column[order] if any(column.strides) else column for name, column in self._batches[0].items()}
+        return {name: taken(column, order) for name, column in self._batches[0].items()}
 
     def clocks(self) -> Ids:
         """Rows of a stretch, a thread and its three times."""
@@ -58,7 +57,7 @@ class Columns:
 
     def _take_batch(self) -> None:
         blocks, count = self._waiting, self._waiting_samples
-        batch = {name: self._column(name) for name in (*_REQUIRED, *_OPTIONAL)}
+        batch = {name: self._column(name) for name in (*_REQUIRED, *OPTIONAL_COLUMNS)}
         batch["start"] = self._clock + np.cumsum(batch["start"])
         self._clock = int(batch["start"][-1]) if count else self._clock
         step = math.ceil(count / (self._density * self._waiting_bytes)) if count else 1
@@ -76,7 +75,7 @@ class Columns:
     def _column(self, name: str) -> Ids:
         lists = [getattr(block, name) for block in self._waiting]
         if not any(lists):
-            return np.broadcast_to(np.int64(0), self._waiting_samples)
+            return constant(0, self._waiting_samples)
         padded = [values or [0] * len(block.thread) for values, block in zip(lists, self._waiting, strict=True)]
         # Twice as quick as any way that numpy has.
         return np.frombuffer(b"".join([struct.pack(f"{len(values)}q", *values) for values in padded]), np.int64)
@@ -91,13 +90,6 @@ class Columns:
         ends, spans = np.cumsum(span), np.add.reduceat(span, firsts)
         instants = (ends - span)[firsts] + self._chance.random(len(firsts)) * spans
         chosen = order[np.searchsorted(ends, instants, "right").clip(firsts, np.append(firsts[1:], len(order)) - 1)]
-        kept = {
-            name: column[chosen] if any(column.strides) else column[: len(chosen)] for name, column in batch.items()
-        }
+        kept = {name: taken(column, chosen) for name, column in batch.items()}
+        kept["step"] = np.maximum.reduceat(batch["step"][order], firsts)
         return kept | {"start": start[firsts], "span": spans, "paused": np.add.reduceat(batch["paused"][order], firsts)}
-
-
-def _joined(parts: list[Ids]) -> Ids:
-    if any(any(part.strides) and len(part) for part in parts):
-        return np.concatenate(parts)
-    return np.broadcast_to(np.int64(0), sum(map(len, parts)))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from truthprof.model.arrays import Floats, Ids
+from truthprof.model.arrays import Floats, Ids, constant
 from truthprof.model.profile import NO_JOB, Jobs, LabelSet, Samples
 
 
@@ -15,7 +15,7 @@ def join_jobs(
     numbers, first = np.unique(numbers, return_index=True)
     jobs = Jobs(start[first], duration[first], labels[first], np.ones(len(first), bool))
     if not len(numbers):
-        return replace(samples, job=np.broadcast_to(np.int64(NO_JOB), len(samples))), tuple(label_sets), jobs
+        return replace(samples, job=constant(NO_JOB, len(samples))), tuple(label_sets), jobs
     job = np.searchsorted(numbers, samples.job).clip(max=len(numbers) - 1)
     # A thread or task that outlives the job that started it is no longer part of it.
     moment = samples.start + samples.duration / 2 * (samples.observations > 1)

@@ -7,6 +7,7 @@ import struct
 from array import array
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,14 +16,16 @@ import numpy as np
 from truthprof.errors import TruthprofError
 from truthprof.formats.tprof.blocks import read_blocks
 from truthprof.formats.tprof.columns import Columns
+from truthprof.formats.tprof.derived import Events, units_of, with_events, with_loops, with_waits
 from truthprof.formats.tprof.jobs import join_jobs
 from truthprof.formats.tprof.schema import Block, Facts, decode_text
-from truthprof.model.arrays import Flags, Floats, Ids, sum_by
+from truthprof.model.arrays import Flags, Floats, Ids, constant, sum_by
+from truthprof.model.blame import tenures_from
 from truthprof.model.calibration import Calibrated, KernelTimes, calibrate
-from truthprof.model.profile import Frame, Known, LabelSet, Profile, Provenance, Samples, Thread
+from truthprof.model.profile import Frame, Known, LabelSet, Profile, Provenance, Resident, Samples, Thread, rows_of
 from truthprof.model.stacks import NO_STACK, Stacks
 from truthprof.model.transforms import clip_time, ignore, restart_clock
-from truthprof.model.vocabulary import NO_PYTHON_FRAME, UNREAD, UNSAMPLED, State
+from truthprof.model.vocabulary import NO_PYTHON_FRAME, TASK_WALL, UNKNOWN_HOLDER, UNREAD, UNSAMPLED, Cause, State
 
 _MICROSECOND = np.float64(1e-6)
 #: The sample at each end of a `truthprof.profile` block may have been taken just outside it.
@@ -52,7 +55,21 @@ class Recording:
         self._threads: list[Thread] = []
         self._last_pauses = 0
         self._samples = Columns(samples_per_byte)
-        self._columns = {name: array("q") for name in ("stack_parent", "stack_frame", "unseen", "ending", "jobs")}
+        self._columns = {
+            name: array("q")
+            for name in (
+                "stack_parent",
+                "stack_frame",
+                "unseen",
+                "ending",
+                "jobs",
+                "holders",
+                "resident",
+                "coroutines",
+                "events",
+            )
+        }
+        self._event_weights = array("d")
         self._label_sets: list[LabelSet] = [{}]
         self._sources: dict[str, int | str] = {}
         self._begins: int | None = None
@@ -86,14 +103,17 @@ class Recording:
         for thread, at, paused in block.endings:
             columns["ending"][thread] = at
             self._last_pauses += paused
-        for job in block.jobs:
-            columns["jobs"].extend(job)
+        for name in ("jobs", "holders", "resident"):
+            columns[name].extend(chain.from_iterable(getattr(block, name)))
+        for event in block.events:
+            columns["events"].extend(event[:-1])
+            self._event_weights.append(event[-1])
         self._label_sets += [{strings[key]: strings[value] for key, value in pairs} for pairs in block.label_sets]
         self._sources |= {strings[file]: checksum for file, checksum in block.files}
         self._sources |= {strings[file]: strings[text] for file, text in block.texts}
         self._begins = self._begins if block.begins is None else block.begins
         self._ends = self._ends if block.ends is None else block.ends
-        for name in ("stack_parent", "stack_frame"):
+        for name in ("stack_parent", "stack_frame", "coroutines"):
             columns[name].fromlist(getattr(block, name))
 
     def _profile(self) -> Profile:
@@ -118,9 +138,16 @@ class Recording:
             tuple(self._notes),
             self._samples.thinning,
         )
+        frames = (*self._frames_with_texts(), Frame(UNSAMPLED), Frame(UNKNOWN_HOLDER))
+        tree = stacks.with_roots([len(self._frames), len(self._frames) + 1])
+        worthwhile = self._worth_keeping(everything, fresh, stacks)
+        kept = everything if worthwhile.all() else everything.select(worthwhile)
+        del everything, calibrated, samples, holds
+        if self._facts.metrics:
+            kept = self._with_derived_metrics(kept, frames, tree, elapsed)
         number, start, duration, labels = self._column("jobs").reshape(-1, 4).T
         kept, label_sets, jobs = join_jobs(
-            everything.select(self._worth_keeping(everything, fresh, stacks)),
+            kept,
             self._label_sets,
             number,
             start * _MICROSECOND,
@@ -130,22 +157,46 @@ class Recording:
         profile = Profile(
             decode_text(self._facts.title),
             elapsed,
-            (*self._frames_with_texts(), Frame(UNSAMPLED)),
-            stacks.with_roots([len(self._frames)]),
+            frames,
+            tree,
             tuple(self._threads),
             kept,
-            {"wall": "seconds", "cpu": "seconds"},
+            units_of(kept, self._facts.metrics),
             provenance,
             Known(quality=True, sample_count=True, timeline=True),
             label_sets=label_sets,
             jobs=jobs,
             sources=dict(self._sources),
+            resident=self._resident(),
+            partial=frozenset(kept.weights) - {"wall", "cpu", "blame", TASK_WALL},
         )
         if self._begins is None:
             return profile
         ends = self._until if self._ends is None else self._ends
         profile = ignore(profile, _ENDS_OF_A_BLOCK)
         return restart_clock(clip_time(profile, float(self._begins * _MICROSECOND), float(ends * _MICROSECOND)))
+
+    def _with_derived_metrics(
+        self, samples: Samples, frames: tuple[Frame, ...], tree: Stacks, elapsed: float
+    ) -> Samples:
+        resource, thread, since = self._column("holders").reshape(-1, 3).T
+        samples = with_waits(samples, tenures_from(resource, thread, since * _MICROSECOND, elapsed), len(tree) - 1)
+        awaits = np.zeros(len(frames), bool)
+        awaits[self._column("coroutines")] = True
+        calls_back = np.array([f.function == "Handle._run" and f.file.endswith("asyncio/events.py") for f in frames])
+        samples = with_loops(samples, tree.containing(awaits), tree.containing(calls_back), elapsed)
+        thread, start, span, name, stack, labels, job, doubt = self._column("events").reshape(-1, 8).copy().T
+        names, metric = np.unique(name, return_inverse=True)
+        times, weight = (start * _MICROSECOND, span * _MICROSECOND), np.array(self._event_weights)
+        events = Events(thread, *times, metric, stack, labels, job, doubt.astype(np.float64), weight)
+        return with_events(samples, events, [self._strings[name] for name in names.tolist()], self._facts.metrics)
+
+    def _resident(self) -> Resident:
+        pid, time, size = self._column("resident").reshape(-1, 3).T
+        order = np.argsort(pid, kind="stable")
+        change = np.empty_like(size)
+        change[order] = size[order] - np.roll(size[order], 1) * (np.diff(pid[order], prepend=-1) == 0)
+        return Resident(time * _MICROSECOND, np.cumsum(change).astype(np.float64))
 
     def _frames_with_texts(self) -> Iterator[Frame]:
         texts = {file: text.split("\n") for file, text in self._sources.items() if isinstance(text, str)}
@@ -168,12 +219,18 @@ class Recording:
             (parents - NO_STACK, np.arange(len(parents)) + 1),
             (taken["span"], np.inf),
             (taken["labels"], len(self._label_sets)),
+            (taken["cause"], len(Cause)),
+            (taken["step"], 2),
+            (column("events")[0::8], len(self._threads)),
+            (column("events")[2::8], np.inf),
+            (column("events")[4::8], len(parents)),
+            (column("events")[5::8], len(self._label_sets)),
             (column("jobs")[2::4], np.inf),
             (column("jobs")[3::4], len(self._label_sets)),
         ]
-        if any(((values < 0) | (values >= limit)).any() for values, limit in ranges) or len(
-            column("stack_frame")
-        ) != len(parents):
+        in_range = all(((values >= 0) & (values < limit)).all() for values, limit in ranges)
+        sound_weights = all(0 <= weight < 1e30 for weight in self._event_weights)
+        if not (in_range and sound_weights and len(column("stack_frame")) == len(parents)):
             raise ValueError
 
     def _stacks_named(self, name: str, stacks: Stacks) -> Flags:
@@ -196,6 +253,9 @@ class Recording:
             doubt=self._stacks_named(UNREAD, stacks)[stack].astype(np.float64),
             labels=taken["labels"],
             job=taken["job"],
+            cause=taken["cause"],
+            holder=taken["resource"] if self._facts.metrics else constant(NO_STACK, len(span)),
+            step=np.cumsum(taken["step"] | (np.diff(thread, prepend=-1) != 0)),
             # No instant falls within our own pause, so it is moved back to the sample that caused it.
             weights={"wall": unpaused + np.roll(paused, -1), "cpu": unpaused * (state == State.RUNNING)},
         )
@@ -237,8 +297,8 @@ class Recording:
 
         def rows(start: Floats, end: Floats, state: Ids, wall: Floats, cpu: Floats) -> Samples:
             duration, weights = np.maximum(end - start, _MICROSECOND), {"wall": wall, "cpu": cpu}
-            threads, stacks, none = np.arange(count), np.full(count, stack), np.zeros(count, np.int64)
-            return Samples(start, duration, threads, stacks, state, nothing, nothing, nothing + 1, none, none, weights)
+            columns = {"thread": np.arange(count), "stack": np.full(count, stack), "observations": nothing}
+            return rows_of(weights, start=start, duration=duration, state=state, doubt=nothing + 1, **columns)
 
         parts = [rows(np.maximum(birth - before_found, 0), birth, running, before_found, before_found)]
         for state in State:

@@ -12,6 +12,8 @@ HEADER = struct.Struct("<8sIQ")
 BLOCK_LENGTH = struct.Struct("<I")
 MAX_BLOCK_SIZE = 256 << 20
 NO_PARENT = -1
+#: The columns of a block that may be left out.
+OPTIONAL_COLUMNS = ("labels", "job", "cause", "resource", "step")
 
 
 def is_recording(path: Path) -> bool:
@@ -34,6 +36,8 @@ class Facts(msgspec.Struct):
     title: bytes
     started: float
     capture: str
+    #: Those beyond wall and CPU time that were looked for.
+    metrics: list[str] = []
 
 
 class Block(msgspec.Struct, omit_defaults=True):
@@ -56,6 +60,10 @@ class Block(msgspec.Struct, omit_defaults=True):
     texts: list[tuple[int, int]] = []
     label_sets: list[list[tuple[int, int]]] = []
     jobs: list[tuple[int, int, int, int]] = []
+    coroutines: list[int] = []
+    holders: list[tuple[int, int, int]] = []
+    resident: list[tuple[int, int, int]] = []
+    events: list[tuple[int, int, int, int, int, int, int, int, float]] = []
     begins: int | None = None
     ends: int | None = None
     # One entry in each for every sample.
@@ -70,3 +78,6 @@ class Block(msgspec.Struct, omit_defaults=True):
     # Likewise, or empty if all are 0.
     labels: list[int] = []
     job: list[int] = []
+    cause: list[int] = []
+    resource: list[int] = []
+    step: list[int] = []

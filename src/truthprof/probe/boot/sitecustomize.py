@@ -22,7 +22,7 @@ def _start() -> None:
     spec = importlib.machinery.ModuleSpec(_PACKAGE, None)
     spec.submodule_search_locations = [str(here.parent)]
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
-    plan = json.loads(Path(os.environ["TRUTHPROF_PROBE"]).read_bytes())
+    plan = json.loads(os.environ["TRUTHPROF_PROBE"])
     importlib.import_module(f"{_PACKAGE}.{plan.pop('probe')}").start(**plan)
 
 

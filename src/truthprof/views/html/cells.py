@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from truthprof.model.arrays import Flags, Floats, Ids, sum_by
+from truthprof.model.arrays import Flags, Floats, Ids, constant, sum_by
 from truthprof.model.stacks import NO_STACK, Stacks, look_up
 from truthprof.model.tally import Tally
 from truthprof.model.thinning import thin
 
 _MOST_CELLS, _MOST_NODES = 240_000, 700_000
-_FEWEST_CELLS = 20_000
+_FEWEST_CELLS, _CELLS_OF_OTHERS = 20_000, 1000
 # Bits of a cell's flags; assets/selection.js knows them too.
 _IDLE, _IN_IDLE_THREAD, _THINNED = 1, 2, 4
 
@@ -59,21 +59,33 @@ def cell_columns(cells: Cells, tally: Tally, nodes: Ids, lane_of_thread: Ids) ->
 
 
 def _cells_of(tally: Tally, budget: int) -> Cells:
+    """Rows that only might have counted towards the metric bear on its intervals alone, so a few cells will do."""
+    counted, observed = tally.whole.samples.weights[tally.metric] > 0, tally.whole.population(tally.metric)
+    cells = _thinned(tally, np.flatnonzero(counted), tally.whole.samples.stack[counted], observed, budget)
+    rows = np.flatnonzero(~counted & (observed > 0))
+    others = _thinned(tally, rows, np.full(len(rows), NO_STACK), observed, _CELLS_OF_OTHERS)
+    sums = list(map(np.append, cells.sums, others.sums))
+    return Cells(
+        np.append(cells.row, others.row),
+        np.append(cells.stack, others.stack),
+        np.append(cells.flags, others.flags),
+        sums,
+    )
+
+
+def _thinned(tally: Tally, rows: Ids, stack: Ids, weights: Floats, budget: int) -> Cells:
     profile, samples = tally.whole, tally.whole.samples
-    weights = samples.weights[tally.metric]
-    rows: Ids | slice = slice(None) if weights.all() else np.flatnonzero(weights)
-    flags = (tally.idle * np.uint8(_IDLE) + (tally.idle_threads * np.uint8(_IN_IDLE_THREAD))[samples.thread])[rows]
-    stack, index = samples.stack[rows], np.arange(len(samples))[rows]
-    nothing = np.broadcast_to(0.0, len(samples))
+    flags = tally.idle[rows] * np.uint8(_IDLE) + (tally.idle_threads * np.uint8(_IN_IDLE_THREAD))[samples.thread[rows]]
+    nothing = constant(0.0, len(samples))
     columns = [*(tally.moments or [weights, nothing, weights, nothing, nothing]), samples.observations]
-    if len(stack) <= budget:
-        return Cells(index, stack, flags, [column[rows] for column in columns])
+    if len(rows) <= budget:
+        return Cells(rows, stack, flags, [column[rows] for column in columns])
     position = (
-        (samples.start[rows] - profile.origin) / profile.elapsed if profile.known.timeline else index / len(samples)
+        (samples.start[rows] - profile.origin) / profile.elapsed if profile.known.timeline else rows / len(samples)
     )
     slot, chosen = thin((stack + 1) * _THINNED + flags, weights[rows], position, budget // 2)
-    flags = flags[chosen] + np.uint8(_THINNED) * (np.bincount(slot) > 1)
-    return Cells(index[chosen], stack[chosen], flags, [sum_by(slot, column[rows], 0) for column in columns])
+    flags = flags[chosen] + np.uint8(_THINNED) * ((np.bincount(slot) > 1) & (stack[chosen] != NO_STACK))
+    return Cells(rows[chosen], stack[chosen], flags, [sum_by(slot, column[rows], 0) for column in columns])
 
 
 def _with_fewer_stacks(cells: Cells, stacks: Stacks, budget: int) -> Cells:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from truthprof.model.activity import Activity, activities
 from truthprof.model.arrays import Flags, Ids, sum_by
 from truthprof.model.profile import Profile
 from truthprof.model.text import printable
-from truthprof.model.vocabulary import State
 from truthprof.views.wording import plural
 
 BUCKETS = 500
@@ -49,11 +49,11 @@ def arrange_lanes(profile: Profile, idle_threads: Flags) -> tuple[list[dict[str,
 def occupancy(profile: Profile, lane_of_thread: Ids) -> Any:
     """By lane, state and bucket of time: the mean number of threads."""
     samples, width = profile.samples, BUCKETS + 2
-    size = (int(lane_of_thread.max(initial=0)) + 1) * len(State) * width
+    size = (int(lane_of_thread.max(initial=0)) + 1) * len(Activity) * width
     scale = BUCKETS / max(profile.elapsed, 1e-9)
     start, length = ((samples.start - profile.origin) * scale).clip(0, BUCKETS), samples.duration * scale
     length *= samples.observations > 0
-    track = (lane_of_thread * (len(State) * width))[samples.thread] + samples.state * width
+    track = (lane_of_thread * (len(Activity) * width))[samples.thread] + activities(samples) * width
     long = np.flatnonzero(length > 1 / 16)
     # A long row steps up where it starts and down where it ends, each step shared between two buckets.
     steps = np.zeros(size)
@@ -63,3 +63,15 @@ def occupancy(profile: Profile, lane_of_thread: Ids) -> Any:
     length[long] = 0
     filled = np.cumsum(steps) + sum_by(track + start.astype(np.int64), length, size)
     return (np.rint(filled.reshape(-1, width)[:, :BUCKETS] * 64) / 64).astype(np.float32).ravel()
+
+
+def resident_by_bucket(profile: Profile) -> list[float]:
+    """The most bytes in each. Empty if unknown."""
+    time, size = profile.resident
+    if not len(time):
+        return []
+    edges = profile.origin + np.arange(BUCKETS) * profile.elapsed / BUCKETS
+    most = np.append(0, size)[np.searchsorted(time, edges, "right")]
+    within = (time >= profile.origin) & (time < profile.origin + profile.elapsed)
+    np.maximum.at(most, np.searchsorted(edges, time[within], "right") - 1, size[within])
+    return [float(value) for value in most]

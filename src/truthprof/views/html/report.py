@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from truthprof.model.activity import NAMES, Activity
 from truthprof.model.arrays import Ids, first_of_each, sum_by
 from truthprof.model.comparison import Comparison
 from truthprof.model.origin import origin_of
@@ -13,24 +14,23 @@ from truthprof.model.profile import Frame, Known, Profile, Samples, Thread
 from truthprof.model.stacks import look_up
 from truthprof.model.tally import Tally
 from truthprof.model.text import printable
-from truthprof.model.vocabulary import State
-from truthprof.views.captions import captions, folding, job_sections
+from truthprof.views.captions import captions, folding, job_sections, loop_sections
 from truthprof.views.diff import change_captions, conclusions, summarise_diff
 from truthprof.views.findings import FINDINGS_SHOWN, Finder
 from truthprof.views.html.cells import cell_columns, gather_cells
-from truthprof.views.html.lanes import BUCKETS, arrange_lanes, occupancy
+from truthprof.views.html.lanes import BUCKETS, arrange_lanes, occupancy, resident_by_bucket
 from truthprof.views.html.listing import listings
 from truthprof.views.html.page import render
 from truthprof.views.jobs import JOBS_SHOWN
 from truthprof.views.summary import summarise
-from truthprof.views.wording import MEANINGS, STATE_NAMES, place
+from truthprof.views.wording import MEANINGS, place
 
 _MOST_LABELS = 2000
 
 
 def render_report(profile: Profile, metric: str, fold_idle: bool = True) -> str:
     first = Tally(profile, metric, fold_idle)
-    tallies = [first, *(first.of(name) for name in profile.units if name != metric and profile.total(name) > 0)]
+    tallies = [first, *(first.of(name) for name in profile.telling_metrics() if name != metric)]
     finder = Finder(first.profile)
     page = _Data(tallies, finder, with_source=True)
     screens = [
@@ -42,6 +42,7 @@ def render_report(profile: Profile, metric: str, fold_idle: bool = True) -> str:
         page.fields() | {"showIdle": not fold_idle},
         title=printable(profile.title),
         screens=screens,
+        loops=loop_sections(first),
         jobs=[(key, *job_sections(profile, key, JOBS_SHOWN)) for key in ("route", "test")],
         function_of=page.function_of,
     )
@@ -177,7 +178,9 @@ class _Data:
         if len(self._profile.label_sets) == 1:
             return []
         sets: dict[tuple[str, str], list[int]] = {
-            row.label: [] for row in tally.rows("label", _MOST_LABELS) if row.label
+            row.label: []
+            for row in [*tally.rows("label", _MOST_LABELS), *tally.rows("syscall", _MOST_LABELS)]
+            if row.label
         }
         for number, labels in enumerate(self._profile.label_sets):
             for label in labels.items() & sets.keys():
@@ -186,7 +189,12 @@ class _Data:
 
     def _timeline(self, lane_of_thread: Ids) -> dict[str, Any]:
         profile = self._profile
-        names = [STATE_NAMES[state] if profile.known.quality else "sampled" for state in State]
-        facts = {"origin": profile.origin, "elapsed": profile.elapsed, "buckets": BUCKETS}
-        states = [[state.name.lower(), name] for state, name in zip(State, names, strict=True)]
+        names = [NAMES[state] if profile.known.quality else "sampled" for state in Activity]
+        facts = {
+            "origin": profile.origin,
+            "elapsed": profile.elapsed,
+            "buckets": BUCKETS,
+            "resident": resident_by_bucket(profile),
+        }
+        states = [[state.name.lower(), name] for state, name in zip(Activity, names, strict=True)]
         return facts | {"states": states, "occupancy": occupancy(profile, lane_of_thread)}

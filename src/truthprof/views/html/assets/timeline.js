@@ -36,6 +36,16 @@ function paintStrip(canvas, palette) {
 function paintStrips() {
   const palette = colours("paper", ...timeline.states.map(([name]) => name));
   for (const canvas of byId("lanes").querySelectorAll("canvas")) paintStrip(canvas, palette);
+  if (timeline.resident.length) paintResident(byId("resident").querySelector("canvas"), timeline.resident);
+}
+
+function paintResident(canvas, sizes) {
+  const { context, width } = prepareCanvas(canvas, LANE_HEIGHT), peak = Math.max(...sizes), step = width / sizes.length;
+  context.fillStyle = colours("library").library;
+  sizes.forEach((size, bucket) => context.fillRect(bucket * step, LANE_HEIGHT, step + 1, (-LANE_HEIGHT * size) / peak));
+  byId("resident").firstChild.textContent = `Resident, up to ${amount(peak, "bytes")}`;
+  canvas.onpointermove = (event) => showTip(event.clientX, event.clientY, amount(sizes[Math.floor(event.offsetX / step)] ?? 0, "bytes"));
+  canvas.onpointerleave = hideTip;
 }
 
 function strip(lanes) {
@@ -97,6 +107,7 @@ byId("timeline").hidden = !timeline && data.pools.reduce((count, pool) => count 
 if (timeline) {
   const { origin, elapsed, states, buckets, occupancy } = timeline;
   const present = new Set();
+  byId("resident").hidden = !timeline.resident.length;
   occupancy.forEach((value, i) => value && present.add(Math.floor(i / buckets) % states.length));
   for (const [name, words] of states.filter((_, place) => present.has(place))) {
     byId("legend").append(element("i", { style: `background: var(--${name})` }), words);
