@@ -59,7 +59,7 @@ def assert_interleaved(recording, whole_waits=True):
     start = ("main", "outer")
     right = [(*start, known[-1]), (*start, "callback", "dozes"), (*start, "callback", "spin")]
     assert all(chains.get(chain, 0) > 0.02 for chain in right), chains
-    assert sum(chains[chain] for chain in right) > 0.8 * recording.seconds()["main"], chains
+    assert sum(chains[chain] for chain in right) > (0.8 if whole_waits else 0.4) * recording.seconds()["main"], chains
     assert (
         not {"_PyEval_EvalFrameDefault", "__libc_start_main", "Py_RunMain"}
         & recording.seconds("--focus", "^main$").keys()

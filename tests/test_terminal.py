@@ -34,7 +34,7 @@ def test_top_filters_drills_down_and_saves(lab):
     terminal.press("/")
     terminal.wait_for("Only stacks")
     terminal.press("doze\r")
-    terminal.wait_for(r"in /doze[\s\S]*time.sleep", absent="json.dumps")
+    terminal.wait_for(r"in /doze[\s\S]*time.sleep", absent="MainThread")
     terminal.press("\x1b")
     terminal.wait_for("json.dumps", absent="in /doze")
     terminal.press("m")

@@ -15,9 +15,9 @@ from truthprof.target.tasks import Tasks
 
 _TASKS_AT_ONCE = 12
 #: Nanoseconds between looks at least, and the share of a CPU that they may take; each at first and in the long run.
-_EARLY, _LASTING = (4_000_000, 0.04), (50_000_000, 0.004)
+_EARLY, _LASTING = (4_000_000, 0.02), (50_000_000, 0.004)
 #: How many times as much they may take at first, where there is a CPU besides the program's.
-_WITH_A_SPARE_CPU = 3
+_WITH_A_SPARE_CPU = 6
 _WITHOUT_TASKS, _MEMORY_EVERY = 10_000_000, 20_000_000
 #: A change of resident memory by less than this share is not recorded.
 _NOTICEABLE = 0.005

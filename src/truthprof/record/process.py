@@ -11,6 +11,7 @@ from truthprof.record.extras import Wishes
 from truthprof.record.messages import Batch, Watch
 from truthprof.record.schedule import Tick
 from truthprof.record.thread import IDLE_AFTER, Setting, WatchedThread
+from truthprof.target.code import UNREAD_SITE
 from truthprof.target.process import PythonProcess, Thread
 from truthprof.target.procfs import GONE, process_cpu_clock
 from truthprof.target.threadstates import RuntimeLost
@@ -173,7 +174,7 @@ class WatchedProcess:
             if name != known:
                 self._batch.names.append((thread.number, name))
             # A thread that has no frames yet is asked again at its next sample.
-            if known or any(thread.thread.reader.sites) or not thread.thread.reader.states:
+            if known or set(thread.thread.reader.sites[:4]) - {None, UNREAD_SITE} or not thread.thread.reader.states:
                 self._names[thread.number] = name
 
     def _park_idle_threads(self, tick: Tick) -> None:

@@ -98,7 +98,7 @@ class WatchedThread:
             paused = self._account(last, seen, tick)
         late = tick.late + seen.held_at - began
         overtaken = late > _USUAL_DELAY and self._began_after_instant(seen, late)
-        kept, sites, labels = reader.take_change()
+        kept, sites, labels, step = reader.take_change()
         cause, resource, native = reader.cause if reader.states else _NATIVE, 0, None
         if self._awaited or self.granted:
             self._stop_waiting(moved=bool(sites))
@@ -132,7 +132,7 @@ class WatchedThread:
                 labels,
                 cause,
                 resource,
-                reader.step,
+                step,
                 native,
             )
         )
@@ -204,7 +204,7 @@ class WatchedThread:
     def _add_sample(self, tick: Tick, state: State, cause: Cause) -> None:
         """One that needed no pause."""
         reader, extras = self._reader, self._extras if state is _QUEUED else None
-        kept, sites, labels = reader.take_change()
+        kept, sites, labels, step = reader.take_change()
         labels, native = (labels + extras.labels, extras.native) if extras else (labels, None)
         self._batch.samples.append(
             (
@@ -220,7 +220,7 @@ class WatchedThread:
                 labels,
                 cause,
                 0,
-                reader.step,
+                step,
                 native,
             )
         )

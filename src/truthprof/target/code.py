@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable
-from functools import cached_property
 
 from truthprof.model.vocabulary import UNREAD
 from truthprof.target.layout import record_at
@@ -35,6 +34,11 @@ _VARIADIC, _AWAITS = 0x0C, 0x280  # Bits of co_flags.
 class Code(dict[int, Site | None]):
     """One code object: maps an instruction's address to its site, or to None for a frame still being pushed."""
 
+    __slots__ = (
+        "_awaits", "_entry", "_facts", "_handlers", "_handlers_at", "_objects", "_size", "_stack_size", "address",
+        "argument_count", "expected", "file", "found_at", "function", "locals_count", "spans",
+    )  # fmt: skip
+
     def __init__(self, objects: Objects, address: int) -> None:
         layout = objects.layout
         header = objects.memory.read(address, layout.code_bytecode)
@@ -55,6 +59,7 @@ class Code(dict[int, Site | None]):
         )
         self.locals_count, self._stack_size = member(layout.code_locals_count, 4), member(layout.code_stack_size, 4)
         self._handlers_at = member(layout.code_exceptions)
+        self._handlers: list[tuple[int, int, int]] | None = None
         self._size = 2 * member(layout.object_size)
         self._entry = member(layout.code_first_traceable, 4)
         self.found_at = time.monotonic_ns()
@@ -79,11 +84,12 @@ class Code(dict[int, Site | None]):
     def stack_extent(self, instruction: int) -> tuple[int, int]:
         """How many slots of the value stack the enclosing statements hold there, and how many there are in all."""
         index = self._offset_of(instruction) >> 1
+        if self._handlers is None:
+            self._handlers = self._read_handlers()
         held = (depth for start, end, depth in self._handlers if start <= index < end)
         return next(held, 0), self._stack_size
 
-    @cached_property
-    def _handlers(self) -> list[tuple[int, int, int]]:
+    def _read_handlers(self) -> list[tuple[int, int, int]]:
         """co_exceptiontable (InternalDocs/exception_handling.md): four numbers to an entry, six bits to a byte."""
         numbers, value = [], 0
         for byte in self._objects.bytes_value(self._handlers_at):

@@ -9,6 +9,7 @@ from truthprof.target.trunk import RawFrame
 
 #: Before 3.15, the counts of collections lie just before the flag. They tell one collection from the next.
 _STATISTICS = 72
+GIL = struct.Struct("<Q?")
 
 
 class Interpreter:
@@ -21,24 +22,24 @@ class Interpreter:
         gil = runtime + layout.runtime_gil if layout.runtime_gil else objects.word(address + (layout.interp_gil or 0))
         #: A thread that waits for the GIL waits on a futex in here.
         self.gil = range(gil, gil + layout.gil_size)
-        flag = address + layout.interp_gc + layout.gc_collecting
-        self._names_frame = layout.minor >= 15
-        start, fields = (flag, "<I4x8s") if self._names_frame else (flag - _STATISTICS, f"<{_STATISTICS}xI0s")
-        #: Whether a collection is on, the frame that began it, who last took the GIL, and whether they still have it.
-        self.record = struct.Struct(fields + "QI")
-        self.spans = SPAN.pack(start, self.record.size - 12) + SPAN.pack(gil + layout.gil_holder, 12)
+        self._objects, self._flag = objects, address + layout.interp_gc + layout.gc_collecting
+        #: What to copy at each sample: whether a collection is on and, unless a thread's own state says whether it
+        #: has the GIL, who last took that and whether they still have it.
+        self.spans, self.size = SPAN.pack(self._flag, 1), 1
+        if layout.state_attached is None:
+            self.spans, self.size = self.spans + SPAN.pack(gil + layout.gil_holder, GIL.size), 1 + GIL.size
         self._collection = b""
         self._trigger: tuple[object, int, RawFrame] | None = None
 
-    def is_collector(self, data: bytes, thread: object, frames: Sequence[RawFrame], top: int) -> bool:
+    def is_collector(self, thread: object, frames: Sequence[RawFrame], top: int) -> bool:
         """For a thread that runs Python during a collection. A finalizer may have let it in, so that is not enough."""
-        if self._names_frame:
-            began_in = int.from_bytes(self.record.unpack(data)[1], "little")
+        if self._objects.layout.minor >= 15:
+            began_in = self._objects.word(self._flag + 8)
             return began_in == top or any(frame[1] == began_in for frame in frames)
         if not frames:
             return True
-        if data[:_STATISTICS] != self._collection:
-            self._collection, self._trigger = data[:_STATISTICS], (thread, len(frames) - 1, frames[-1])
+        if (collection := self._objects.memory.read(self._flag - _STATISTICS, _STATISTICS)) != self._collection:
+            self._collection, self._trigger = collection, (thread, len(frames) - 1, frames[-1])
         if self._trigger and self._trigger[0] is thread:
             _, depth, frame = self._trigger
             if depth < len(frames) and frames[depth] == frame:

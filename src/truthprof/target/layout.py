@@ -70,6 +70,7 @@ class Layout(msgspec.Struct, frozen=True):
     keys_count: int
     keys_indices: int
     values_items: int
+    free_threaded: int
     gil_holder: int
     gil_size: int
     interp_id: int

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from truthprof.model.vocabulary import Cause
 from truthprof.target.code import UNREAD_SITE, Code, CodeCache, Site
-from truthprof.target.interpreters import Interpreter, Interpreters
+from truthprof.target.interpreters import GIL, Interpreter, Interpreters
 from truthprof.target.labels import Labels
 from truthprof.target.layout import record_at
 from truthprof.target.memory import WORD, Unreadable
@@ -22,6 +22,7 @@ _LAP = range(64)
 # Owners of a frame. From 3 up it is a shim that the interpreter puts under each call from C.
 _THREAD, _GENERATOR, _SHIM = 0, 1, 3
 _ATTACHED, _SUSPENDED = 1, 2
+_NO_MEMBERS = (0,) * 8
 _NONE, _NATIVE, _GC = Cause.NONE, Cause.NATIVE, Cause.GC
 
 
@@ -55,20 +56,16 @@ class StackReader:
         #: The stack, root first. None stands for a frame that a traceback would not show.
         self.sites: list[Site | None] = []
         self.labels = ""
-        #: The one that it is in, what it does there if it runs, and the address of the GIL if it holds that.
+        #: The one that it is in, and what it does there if it runs.
         self.interpreter: Interpreter | None = None
         self.cause = _NONE
-        self.held_gil = 0
-        #: Whether a collection in a free-threaded build keeps it from running.
-        self.world_stopped = False
-        #: Its `threading.get_ident`, and a number that changes with each callback of an event loop.
-        self.ident = self.step = 0
-        self._interpreters, self._free_threaded = interpreters, layout.state_attached is not None
-        self._innermost: ThreadState | None = None
-        self._attachment = 0
+        self._interpreters = interpreters
+        #: The members of the state that its top frame is from, as `_state` reads them; and that state's address.
+        self._members: tuple[int, ...] = _NO_MEMBERS
+        self._address = 0
         self._labels_of = labels.of_context
         self._frames: list[RawFrame] = []
-        self._top = self._context = 0
+        self._top = 0
         self._kept = 0
         self._settled_depth = 0
         self._recheck_at = self._settled_before = 0
@@ -83,7 +80,7 @@ class StackReader:
         self._state = record_at(
             (0, "Q"),
             (layout.state_interp, "Q"),
-            (layout.state_attached or layout.state_interp + 8, "I"),
+            (layout.state_attached or layout.state_interp + 8, "I" if layout.state_attached else "0s"),
             (layout.state_frame, "Q"),
             (layout.state_ident, "Q"),
             (layout.state_tid, "Q"),
@@ -104,7 +101,7 @@ class StackReader:
         if trunk and not (len(self.states) == 1 and trunk.stands()):
             trunk = self._trunk = None
         on_trunk = False
-        self._context, self._innermost = 0, None
+        self._members = _NO_MEMBERS
         try:
             for state in self.states:
                 on_trunk = self._walk(state, frames, trunk.top if trunk else -1)
@@ -120,7 +117,17 @@ class StackReader:
         self._reads += 1
         if not self._reads % _TRUNK_REVIEW_EVERY:
             self._review_trunk(frames)
-        self._see_interpreter(copy, frames)
+        _, interp, attachment, _, _, _, context, _ = self._members
+        interpreter = self.interpreter
+        if interpreter and interpreter.address == interp and attachment == _ATTACHED and copy and not copy[0]:
+            self.cause = _NONE  # The usual case, spared a call.
+        else:
+            try:
+                self.cause = self._find_cause(copy, frames)
+            except Unreadable:
+                self.cause = _NONE
+        own = self.interpreter.label if self.interpreter else ""
+        self.labels = own + self._labels_of(context) if context else own
         if self._name(frames, same, now):
             return True
         self._salvage(frames, rooted=True)
@@ -130,10 +137,11 @@ class StackReader:
         """Record that the thread could not be read at all."""
         self._salvage([], rooted=False)
 
-    def take_change(self) -> tuple[int, list[Site | None], str]:
-        """How many of the sites that were last taken still stand, those that follow them, and the labels."""
+    def take_change(self) -> tuple[int, list[Site | None], str, int]:
+        """How many of the sites that were last taken still stand, those that follow them, the labels, and a number
+        that changes with each callback of an event loop."""
         kept, self._kept = self._kept, len(self.sites)
-        return kept, self.sites[kept:], self.labels
+        return kept, self.sites[kept:], self.labels, self._members[7]
 
     def activations(self) -> Iterator[Activation]:
         """The frames that a traceback would show, leaf first. They hold while the thread stands still."""
@@ -152,7 +160,7 @@ class StackReader:
         objects, found = self._codes.objects, list[tuple[int, int]]()
         depths = {address: depth for depth, address in enumerate(addresses)}
         with contextlib.suppress(Unreadable):
-            record = objects.word(self._innermost[0] + objects.layout.state_frame) if self._innermost else 0
+            record = self._members[3]
             while record and len(found) < len(depths):
                 _, top, outer = objects.words(record, 3)
                 if top not in depths:
@@ -161,33 +169,34 @@ class StackReader:
                 record = outer
         return found[::-1]
 
-    def _see_interpreter(self, copy: memoryview, frames: list[RawFrame]) -> None:
-        interpreter, state = self.interpreter, self._innermost
-        self.cause, self.held_gil, self.labels = _NONE, 0, ""
-        if state is None:
-            return
-        if interpreter is None or interpreter.address != state[1]:
-            try:
-                interpreter = self._interpreters[state[1]]
-            except Unreadable:
-                return
-            self.interpreter = interpreter
-            self._mirror.start_with(interpreter.spans, interpreter.record.size)
-            copy = self._codes.objects.memory.gather(interpreter.spans, interpreter.record.size)
-        if len(copy) >= interpreter.record.size:
-            collecting, _, holder, locked = interpreter.record.unpack_from(copy)
-            if self._free_threaded:
-                holder, locked = state[0], self._attachment == _ATTACHED
-                self.world_stopped = bool(collecting) and self._attachment == _SUSPENDED
-            if not locked or holder != state[0]:
-                self.cause = _NATIVE
-            else:
-                self.held_gil = interpreter.gil.start
-                if collecting and interpreter.is_collector(
-                    bytes(copy[: interpreter.record.size]), self, frames, self._top
-                ):
-                    self.cause = _GC
-        self.labels = interpreter.label + self._labels_of(self._context) if self._context else interpreter.label
+    @property
+    def ident(self) -> int:
+        """As `threading.get_ident` gives it."""
+        return self._members[4]
+
+    @property
+    def held_gil(self) -> int:
+        """The GIL's address, or 0. In a free-threaded build, only a collection keeps other threads out."""
+        holds = self.cause is _GC if self._codes.objects.layout.free_threaded else self.cause is not _NATIVE
+        return self.interpreter.gil.start if self.interpreter and holds and self._members[1] else 0
+
+    @property
+    def world_stopped(self) -> bool:
+        return bool(self._codes.objects.layout.free_threaded) and self._members[2] == _SUSPENDED
+
+    def _find_cause(self, copy: memoryview, frames: list[RawFrame]) -> Cause:
+        _, interp, attachment, *_ = self._members
+        if not interp:
+            return _NONE
+        if (interpreter := self.interpreter) is None or interpreter.address != interp:
+            interpreter = self.interpreter = self._interpreters[interp]
+            self._mirror.start_with(interpreter.spans, interpreter.size)
+            copy = self._codes.objects.memory.gather(interpreter.spans, interpreter.size)
+        if len(copy) < interpreter.size:
+            return _NONE
+        if GIL.unpack_from(copy, 1) != (self._address, True) if interpreter.size > 1 else attachment != _ATTACHED:
+            return _NATIVE
+        return _GC if copy[0] and interpreter.is_collector(self, frames, self._top) else _NONE
 
     def _walk(self, state: ThreadState, frames: list[RawFrame], trunk_top: int) -> bool:
         """Append the state's frames, leaf first. True if it stopped short of the root, on reaching the trunk."""
@@ -198,9 +207,8 @@ class StackReader:
         except Unreadable:
             self.stale = state
             return False
-        self.has_younger, its_interp, attachment, address, self.ident, its_tid, context, step = self._state.unpack_from(
-            data, address - base
-        )
+        members = self._state.unpack_from(data, address - base)
+        self.has_younger, its_interp, _, address, _, its_tid, _, _ = members
         if its_interp != interp or its_tid != tid:
             self.stale = state
             return False
@@ -211,8 +219,7 @@ class StackReader:
         if not address:
             return False
         if not frames:
-            self._top, self._context, self._innermost = address, context, state
-            self.step, self._attachment = step, attachment
+            self._top, self._members, self._address = address, members, state[0]
         unpack, size, append = self._frame.unpack_from, self._frame.size, frames.append
         low = high = 0
         lap_starts = set()  # A cycle must bring one of these round again.
@@ -290,5 +297,5 @@ class StackReader:
                 if sites[-1:] != [UNREAD_SITE]:
                     sites.append(UNREAD_SITE)
         if not rooted:
-            self.cause, self.held_gil = _NONE, 0
+            self.cause, self._members = _NONE, _NO_MEMBERS
         self.sites, self._frames, self._kept, self._settled_depth = sites, [], 0, 0

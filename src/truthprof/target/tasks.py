@@ -57,7 +57,7 @@ class Tasks:
             tasks = modules.member(module, "_all_tasks" if self._layout.minor == 11 else "_scheduled_tasks")
             # From 3.14 on a task ends with its node in a list, and then in free-threaded builds with a thread's id.
             size = self._objects.word(modules.member(module, "_CTask") + self._layout.type_basic_size)
-            self._node_offset = size - (16 if self._layout.state_attached is None else 24)
+            self._node_offset = size - (24 if self._layout.free_threaded else 16)
             self._registry = self._objects.attribute(tasks, "data")
         return bool(self._registry)
 

@@ -49,7 +49,7 @@ class ThreadStates:
         changed = bool(self._unclaimed) and self._follow_unclaimed()
         if heads != self._heads:
             before, self._heads = self._heads, heads
-            for index, interp in enumerate(self._interps):
+            for index, interp in reversed(list(enumerate(self._interps))):  # A thread enters the main one first.
                 made, newest = heads[2 * index + 1 : 2 * index + 3]
                 # One more, since the count rises just before the state is linked.
                 self._walk(interp, newest, made - before[2 * index + 1] + 1)

@@ -57,8 +57,12 @@ class Detailer:
         tally, rows = self._tally, np.flatnonzero(chosen & (self._tally.weights > 0))
         samples, weights = tally.profile.samples, tally.weights[rows]
         shares = weights / weights.sum()
-        states, doing = sum_by(samples.state[rows], shares, len(State)), sum_by(self._activities[rows], shares, 0)
-        native = shares[(samples.cause[rows] == Cause.NATIVE) & (samples.state[rows] == State.RUNNING)].sum()
+        # A line that is blamed for others' waits still has its own states.
+        own = np.flatnonzero(chosen & (samples.stack >= 0)) if tally.metric == "blame" else rows
+        time = samples.weights["wall" if tally.metric == "blame" else tally.metric][own]
+        time = time / (time.sum() or 1)
+        states, doing = sum_by(samples.state[own], time, len(State)), sum_by(self._activities[own], time, 0)
+        native = time[(samples.cause[own] == Cause.NATIVE) & (samples.state[own] == State.RUNNING)].sum()
         blocking = rows[samples.weights["loop-block"][rows] > 0] if "loop-block" in samples.weights else rows[:0]
         lengths = sum_by(np.unique(samples.step[blocking], return_inverse=True)[1], samples.duration[blocking], 0)
         return Details(
