@@ -123,8 +123,10 @@ make_server("127.0.0.1", 0, app, threaded=True, fd=int(sys.argv[1])).serve_forev
 import fastapi, fastapi.responses, socket, uvicorn
 app = fastapi.FastAPI()
 app.add_middleware(truthprof.ASGIMiddleware)
-@app.get("/item/{number}")
+router = fastapi.APIRouter()
+@router.get("/{number}")
 def item(number: int): return serve_item(number)
+app.include_router(router, prefix="/item")
 app.get("/stream")(lambda: fastapi.responses.StreamingResponse(chunks()))
 app.get("/fail")(lambda: 1 / 0)
 uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([socket.socket(fileno=int(sys.argv[1]))])

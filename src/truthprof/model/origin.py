@@ -1,5 +1,6 @@
 """Whose code a file is, judged by its path alone, so that it works for any recording on any machine."""
 
+import functools
 import re
 from enum import IntEnum
 
@@ -17,6 +18,7 @@ class Origin(IntEnum):
     OWN = 2
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def origin_of(file: str, source: str = "") -> Origin:
     if _OURS.search(file):
         return Origin.RUNTIME

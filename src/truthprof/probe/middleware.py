@@ -91,13 +91,9 @@ class ASGIMiddleware(_Middleware):
             await self.app(scope, receive, send)
             return
         job, status, answered = Job(), 0, False
-        outer_root = scope.get("root_path", "")
 
         def finish() -> None:
-            mount = scope.get("root_path", "").removeprefix(outer_root)
-            template = getattr(scope.get("route"), "path", None)
-            template = template and (template if template == mount else _guess(mount, False) + template)
-            route = (self._route and self._route(scope)) or template or _guess(scope["path"], status == 404)
+            route = (self._route and self._route(scope)) or _template(scope) or _guess(scope["path"], status == 404)
             job.finish(route=route, method=scope["method"])
 
         async def send_and_watch(message: Request) -> None:
@@ -115,6 +111,16 @@ class ASGIMiddleware(_Middleware):
         finally:
             if not answered:
                 finish()
+
+
+def _template(scope: Request) -> str:
+    """Starlette gives only the part of the route that the innermost router matched."""
+    route = scope.get("route")
+    template: str = getattr(route, "path", "")
+    if not template or not hasattr(route, "endpoint"):  # At most a mount, such as that of static files.
+        return template and f"{template}/*"
+    greedy = [str(value) for name, value in scope.get("path_params", {}).items() if f"{{{name}:path}}" in template]
+    return _guess(scope["path"].rsplit("/", "".join([template, *greedy]).count("/"))[0], False) + template
 
 
 def _guess(path: str, not_found: bool) -> str:

@@ -1,6 +1,6 @@
 """While any thread waits for a lock or the GIL, notes at each tick which thread holds it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from truthprof.model.vocabulary import Cause
@@ -12,60 +12,74 @@ if TYPE_CHECKING:
 
 #: A lock whose holder could not be found is searched for after this share of the ticks for which that has been so.
 _BACK_OFF, _LONGEST_BACK_OFF = 8, 50
-_MOST_LOCKS = 16
+_MOST_SEARCHES = 16
 
 
 class _Resource:
     def __init__(self, cause: Cause) -> None:
         self.cause = cause
+        self.waiters: set[WatchedThread] = set()
         self.holder: WatchedThread | None = None
-        #: The threads that have been found not to hold it, and have not run since.
-        self.cleared: dict[WatchedThread, object] = {}
+        #: The threads that have been looked at, each with the sighting for which the answer holds.
+        self.examined: dict[WatchedThread | None, object] = {}
         self.unknown_for = self.skips = 0
 
 
 class Contention:
     def __init__(self, pid: int, locks: Locks, batch: Batch) -> None:
-        self.waiters: dict[WatchedThread, tuple[int, Cause]] = {}
+        #: By address, each that is waited for or was at the last tick.
         self.resources: dict[int, _Resource] = {}
         self._pid, self._locks, self._batch = pid, locks, batch
 
-    def review(self, at: int, watched: Iterable["WatchedThread"], parked: Iterable["WatchedThread"]) -> None:
-        wanted, threads = dict(self.waiters.values()), [*watched]
-        for address in self.resources.keys() - wanted.keys():
-            self._note(address, self.resources.pop(address), None, at)
-        for address, cause in list(wanted.items())[:_MOST_LOCKS]:
-            resource = self.resources.get(address) or self.resources.setdefault(address, _Resource(cause))
-            if cause is Cause.GIL:
-                holders = [t for t in threads if t.thread.reader.held_gil == address and t.last]
-                self._note(address, resource, max(holders, key=_seen_at, default=None), at)
+    def begin_wait(self, thread: "WatchedThread", address: int, cause: Cause) -> None:
+        if address not in self.resources:
+            self.resources[address] = _Resource(cause)
+        self.resources[address].waiters.add(thread)
+
+    def end_wait(self, thread: "WatchedThread", address: int) -> Cause:
+        self.resources[address].waiters.remove(thread)
+        return self.resources[address].cause
+
+    def review(self, at: int, watched: Collection["WatchedThread"], parked: Collection["WatchedThread"]) -> None:
+        searches = 0
+        for address, resource in list(self.resources.items()):
+            holder = resource.holder
+            if not resource.waiters:
+                holder = None
+                del self.resources[address]
+            elif resource.cause is Cause.GIL:
+                # A thread that waits for it does not have it, which spares asking most of them.
+                holders = [t for t in watched if t not in resource.waiters and t.thread.reader.held_gil == address]
+                holder = max(holders, key=_seen_at) if len(holders) > 1 else holders[0] if holders else None
             elif resource.skips:
                 resource.skips -= 1
-            else:
-                holder = self._lock_holder(address, resource, [*threads, *parked])
+            elif not (holder and resource.examined.get(holder) is holder.last and not holder.ended):
+                searches += 1
+                holder = (
+                    self._lock_holder(address, resource, [*watched, *parked]) if searches <= _MOST_SEARCHES else None
+                )
                 resource.unknown_for = 0 if holder else resource.unknown_for + 1
                 resource.skips = min(resource.unknown_for // _BACK_OFF, _LONGEST_BACK_OFF)
-                self._note(address, resource, holder, at)
+            if holder is not resource.holder:
+                resource.holder = holder
+                self._batch.holders.append((self._pid, address, holder.number if holder else NOBODY, at))
 
     def _lock_holder(self, lock: int, resource: _Resource, threads: list["WatchedThread"]) -> "WatchedThread | None":
-        known, cleared = resource.holder, resource.cleared
-        if known and known.last and cleared.get(known) is known.last and not known.ended:
-            return known
+        known, examined = resource.holder, resource.examined
         if owner := self._locks.owner(lock):
-            return next((thread for thread in threads if thread.thread.reader.ident == owner), None)
-        resource.cleared = {thread: thread.last for thread in threads}
+            holder = next((thread for thread in threads if thread.thread.reader.ident == owner), None)
+            resource.examined = {holder: holder.last} if holder else {}
+            return holder
+        resource.examined = {thread: thread.last for thread in threads}
         for thread in sorted(threads, key=lambda thread: thread is not known):
-            changed = cleared.get(thread) is not thread.last and self.waiters.get(thread, (0,))[0] != lock
+            changed = examined.get(thread) is not thread.last and thread not in resource.waiters
             if changed and self._locks.is_held_by(lock, thread.thread.reader):
-                resource.cleared = {thread: thread.last}  # Those after it have not been looked at.
+                resource.examined = {thread: thread.last}  # Those after it have not been looked at.
                 return thread
         # It may just have been handed over, to a thread that now needs a CPU or the GIL to go on.
-        return next((thread for thread in threads if thread.granted == lock), None)
-
-    def _note(self, address: int, resource: _Resource, holder: "WatchedThread | None", at: int) -> None:
-        if holder is not resource.holder:
-            resource.holder = holder
-            self._batch.holders.append((self._pid, address, holder.number if holder else NOBODY, at))
+        holder = next((thread for thread in threads if thread.granted == lock), None)
+        resource.examined.pop(holder, None)  # That is a guess, to be made again.
+        return holder
 
 
 def _seen_at(thread: "WatchedThread") -> int:

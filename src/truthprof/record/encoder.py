@@ -71,6 +71,8 @@ class Encoder:
         if len(self._label_sets) > _MAX_FRAMES:
             self._label_sets = {(): 0}
             self._strings.clear()
+        if len(self._resources) > _MAX_STACKS:
+            self._resources.clear()
         if len(self._stacks) > _MAX_STACKS:
             self._stacks.clear()
         if len(self._sites) > _MAX_FRAMES or self._linetable_bytes > _MAX_LINETABLE_BYTES:

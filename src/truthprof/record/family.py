@@ -107,7 +107,9 @@ class Family:
         except (OSError, TruthprofError) as failure:
             if isinstance(failure, TruthprofError):
                 return Dropped(pid, 0, str(failure))
-            if now > candidate.since + _LASTING_REFUSAL:
+            # All that is known of it is its name. A brief `uname` is not worth a note.
+            maybe_python = pid == self._ancestor or b"python" in stat.image[0]
+            if now > candidate.since + (_LASTING_REFUSAL if maybe_python else _LONGEST_BACK_OFF):
                 candidate.refusal = describe_failure(pid, failure)
             return Dropped(pid, 0, candidate.refusal) if candidate.refusal and pid == self._ancestor else None
         candidate.refusal = None

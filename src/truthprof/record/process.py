@@ -103,7 +103,7 @@ class WatchedProcess:
                     self.visit_thread(thread, tick, True)
         if not self.target.threads:
             raise RuntimeLost
-        if self._contention.waiters or self._contention.resources:
+        if self._contention.resources:
             self._contention.review(tick.start, self.watched.values(), self._parked.values())
 
     def report(self, tick: Tick) -> None:

@@ -51,7 +51,7 @@ class WatchedThread:
         self.ran_since_report = False
         self._schedstat, self._reader = thread.task.schedstat, thread.reader
         target, self._capture, self._batch, contention, wishes = setting
-        self._newborn, self._waits, self._waiters = newborn, target.waits, contention.waiters
+        self._newborn, self._waits, self._contention = newborn, target.waits, contention
         self.ended = False
         #: The lock that it waits for; and one whose wait has ended, while it has yet to move on.
         self._awaited = self.granted = 0
@@ -107,7 +107,8 @@ class WatchedThread:
             cause, resource = cause if cause is _GC else wait.cause, wait.resource
             labels += label_text(SYSCALL, wait.call) if wait.call else ""
             if resource:
-                self._awaited, self._waiters[self] = resource, (resource, wait.cause)
+                self._awaited = resource
+                self._contention.begin_wait(self, resource, wait.cause)
                 self.granted *= self.granted != resource
         elif (
             cause is _NATIVE and last is not None and last.state is _WAITING and seen.cpu_time - last.cpu_time < _WAKING
@@ -236,8 +237,9 @@ class WatchedThread:
         return wait
 
     def _stop_waiting(self, moved: bool) -> None:
-        resource, cause = self._waiters.pop(self, (0, _NONE))
-        self._awaited, self.granted = 0, 0 if moved else resource if cause is Cause.LOCK else self.granted
+        if self._awaited and self._contention.end_wait(self, self._awaited) is Cause.LOCK:
+            self.granted = self._awaited
+        self._awaited, self.granted = 0, 0 if moved else self.granted
 
     def _began_after_instant(self, seen: Sighting, late: int) -> bool:
         """Whether it is running now, but provably was not when the sample was due."""

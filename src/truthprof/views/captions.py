@@ -8,7 +8,7 @@ from truthprof.model.origin import Origin, origin_of
 from truthprof.model.profile import Frame, Profile
 from truthprof.model.tally import Tally
 from truthprof.model.text import printable
-from truthprof.model.vocabulary import GC, TASK_WALL
+from truthprof.model.vocabulary import GC, TASK_WALL, UNKNOWN_HOLDER
 from truthprof.views.details import WORTH_NAMING, Details
 from truthprof.views.findings import Finder, Finding
 from truthprof.views.jobs import JobGroup, job_groups
@@ -17,6 +17,7 @@ from truthprof.views.wording import MEANINGS, place, plural, seconds, share
 _MOSTLY = 0.5
 _HOLDING = {"lock": "holding a lock", "gil": "holding the GIL"}
 _LOOP_LINES = 3
+_WORTH_DETAILS = 0.06
 
 
 class Code(NamedTuple):
@@ -54,7 +55,8 @@ def captions(findings: list[Finding], total: float) -> list[Caption]:
             doing = "mostly in" if spot.estimate.value > _MOSTLY * estimate.value else "partly in"
             doing, library = ("set off by", False) if frame.function == GC else (doing, True)
             lines.append(Caption("", share(spot.estimate, total), doing, code(spot.frame, library), spot.frame))
-        lines += _more(details, total) if details else []
+        if details and (rank == 1 or estimate.value >= _WORTH_DETAILS * total):
+            lines += _more(details, total)
     return lines
 
 
@@ -112,7 +114,8 @@ def code(frame: Frame, library: bool = False) -> Code:
 
 
 def _job_section(group: JobGroup, key: str) -> Section:
-    lines = captions([finding._replace(inside=[]) for finding in group.findings], group.whole)
+    worthwhile = group.findings[:1] + [f for f in group.findings[1:] if f.estimate.value >= WORTH_NAMING * group.whole]
+    lines = captions([finding._replace(inside=[]) for finding in worthwhile], group.whole)
     if group.unseen > WORTH_NAMING * group.whole:
         unseen = Code("", "", remark="between samples")
         lines.append(Caption("", f"{group.unseen / group.whole:4.0%}", "not seen", unseen))
@@ -146,7 +149,10 @@ def _more(details: Details, total: float) -> Iterator[Caption]:
         for later, victim in enumerate(victims):
             doing = "and at" if later else "others wait at"
             yield Caption("", "" if later else share(estimate, total), doing, code(victim), victim)
+    for_locks = details.activities.get(Activity.LOCK, 0) >= WORTH_NAMING
     for holder, part in details.holders:
+        if holder.function == UNKNOWN_HOLDER and not for_locks:  # The GIL was changing hands.
+            continue
         yield Caption("", "", "held by" if len(details.holders) == 1 else f"{part:.0%} held by", code(holder), holder)
 
 

@@ -14,7 +14,7 @@ from truthprof.model.vocabulary import ARGUMENTS, SYSCALL, UNKNOWN_HOLDER, Cause
 
 #: What makes up less of a finding than this is not named.
 WORTH_NAMING = 0.15
-_MOST_NAMED = 3
+_MOST_NAMED = 2
 _CONTENTION = {"lock": Cause.LOCK, "gil": Cause.GIL}
 
 
@@ -79,7 +79,11 @@ class Detailer:
 
     def _commonest(self, key: str, chosen: Flags, rows: Ids, shares: Floats) -> list[tuple[str, Estimate]]:
         profile, numbers = self._tally.profile, dict[str | None, int]({None: 0})
-        value = np.array([numbers.setdefault(labels.get(key), len(numbers)) for labels in profile.label_sets])
+        value, used = (
+            np.zeros(len(profile.label_sets), np.int64),
+            np.flatnonzero(np.bincount(profile.samples.labels[rows])),
+        )
+        value[used] = [numbers.setdefault(profile.label_sets[n].get(key), len(numbers)) for n in used.tolist()]
         names, totals = list(map(str, numbers)), sum_by(value[profile.samples.labels[rows]], shares, len(numbers))
         totals[0] = 0
         return [

@@ -6,7 +6,7 @@ import numpy as np
 
 from truthprof.model.arrays import Flags, Floats, Ids, first_of_each, sum_by
 from truthprof.model.origin import Origin, origin_of
-from truthprof.model.profile import Frame, Profile
+from truthprof.model.profile import Frame, Profile, Samples
 from truthprof.model.stacks import NO_STACK, look_up
 from truthprof.model.statistics import Estimate
 from truthprof.model.tally import Tally
@@ -50,13 +50,16 @@ def _origin(frame: Frame) -> Origin:
 
 
 class Finder:
-    """Serves every metric of one profile."""
+    """Serves every metric of a profile, and every selection of its samples."""
 
+    # These are set for each search.
     _tally: Tally
+    _samples: Samples
+    _leaf: Ids
     _detailer: Detailer | None
 
     def __init__(self, profile: Profile) -> None:
-        self._frames, self._stacks, self._samples = profile.frames, profile.stacks, profile.samples
+        self._frames, self._stacks = profile.frames, profile.stacks
         origin = np.array(list(map(_origin, self._frames)), np.int8)[self._stacks.frame]
         self._origin = origin
         self._line = first_of_each(frame.line_key for frame in self._frames)[self._stacks.frame]
@@ -71,7 +74,6 @@ class Finder:
         )
         self._innermost = np.where(collecting, self._innermost[self._stacks.parent], self._innermost)
         self._collecting = np.append(collecting, False)
-        self._leaf = look_up(self._innermost, self._samples.stack)
 
     def charged(self) -> Ids:
         """For each stack, the part of it that ends in the user's innermost line, or else in a library's."""
@@ -84,7 +86,8 @@ class Finder:
         if tally.metric == "wall" and (tally.profile.has("lock-blame") or tally.profile.has("gil-blame")):
             blame = tally.of("blame")
             tally = blame if abs(blame.total - tally.total) < _SAME_TOTAL * tally.total else tally
-        self._tally = tally
+        self._tally, self._samples = tally, tally.profile.samples
+        self._leaf = look_up(self._innermost, self._samples.stack)
         self._detailer = Detailer(tally, self._line[self.charged()]) if tally.profile.known.quality else None
         anchor = look_up(self._anchor, self._samples.stack)
         collecting = self._collecting[self._samples.stack] & (tally.metric != "gc")

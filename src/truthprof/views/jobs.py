@@ -10,7 +10,7 @@ from truthprof.model.arrays import Ids, sum_by
 from truthprof.model.profile import Profile
 from truthprof.model.tally import Tally
 from truthprof.model.vocabulary import TASK_WALL, Cause
-from truthprof.views.findings import Finding, find
+from truthprof.views.findings import Finder, Finding
 
 JOBS_SHOWN = 10
 #: By the label that names a kind of job, the share of the slowest whose time is broken down.
@@ -44,10 +44,11 @@ def job_groups(profile: Profile, key: str, limit: int | None) -> tuple[list[JobG
     order = [number for number in np.argsort(-totals, kind="stable").tolist() if totals[number] > 0]
     titles = list(map(str, names))
     members = (np.flatnonzero(group == number) for number in order[:limit])
-    return [_group(profile, titles[group[own[0]]], own, _SLOWEST[key]) for own in members], len(order)
+    finder = Finder(profile) if order else None
+    return [_group(profile, finder, titles[group[own[0]]], own, _SLOWEST[key]) for own in members if finder], len(order)
 
 
-def _group(profile: Profile, name: str, members: Ids, share: float) -> JobGroup:
+def _group(profile: Profile, finder: Finder, name: str, members: Ids, share: float) -> JobGroup:
     durations = profile.jobs.duration[members]
     p50, p99 = np.quantile(durations, [0.5, 0.99], method="inverted_cdf").tolist()
     slowest = members[np.argsort(-durations)[: math.ceil(share * len(members))]]
@@ -61,7 +62,7 @@ def _group(profile: Profile, name: str, members: Ids, share: float) -> JobGroup:
         wall = wall + awaiting * min(max(lasted - wall.sum(), 0) / awaiting.sum(), 1)
     tally = Tally(replace(profile, samples=replace(samples, weights={"wall": wall}), units={"wall": "seconds"}), "wall")
     sampled = float(wall.sum())
-    whole, findings = max(lasted, sampled), find(tally, _FINDINGS_OF_EACH)
+    whole, findings = max(lasted, sampled), finder.findings(tally, _FINDINGS_OF_EACH)
     return JobGroup(
         name, len(members), float(durations.sum()), p50, p99, len(slowest), lasted, whole, whole - sampled, findings
     )

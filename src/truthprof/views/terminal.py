@@ -27,7 +27,7 @@ def show_findings(console: Console, tally: Tally, limit: int | None, hint: str |
         show_captions(console, lines)
         console.print()
     _show_sections(console, loop_sections(tally), "")
-    for key in ("route", "test"):
+    for key in ("route", "test") if tally.metric == "wall" else ():
         _show_sections(console, *job_sections(tally.profile, key, limit and max(limit, JOBS_SHOWN)))
     _show_footer(console, folding(tally), hint)
 
