@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 #: A lock whose holder could not be found is searched for after this share of the ticks for which that has been so.
 _BACK_OFF, _LONGEST_BACK_OFF = 8, 50
-_MOST_SEARCHES = 16
+_MOST_SEARCHES, _TRUSTED_FOR = 16, 200
 
 
 class _Resource:
@@ -23,6 +23,8 @@ class _Resource:
         #: The threads that have been looked at, each with the sighting for which the answer holds.
         self.examined: dict[WatchedThread | None, object] = {}
         self.unknown_for = self.skips = 0
+        #: Ticks for which the holder need not be looked at. A release would wake a waiter, which ends that.
+        self.trusted_for = 0
 
 
 class Contention:
@@ -35,9 +37,11 @@ class Contention:
         if address not in self.resources:
             self.resources[address] = _Resource(cause)
         self.resources[address].waiters.add(thread)
+        self.resources[address].trusted_for = 0
 
     def end_wait(self, thread: "WatchedThread", address: int) -> Cause:
         self.resources[address].waiters.remove(thread)
+        self.resources[address].trusted_for = 0
         return self.resources[address].cause
 
     def review(self, at: int, watched: Collection["WatchedThread"], parked: Collection["WatchedThread"]) -> None:
@@ -53,11 +57,14 @@ class Contention:
                 holder = max(holders, key=_seen_at) if len(holders) > 1 else holders[0] if holders else None
             elif resource.skips:
                 resource.skips -= 1
+            elif resource.trusted_for:
+                resource.trusted_for -= 1
             elif not (holder and resource.examined.get(holder) is holder.last and not holder.ended):
                 searches += 1
                 holder = (
                     self._lock_holder(address, resource, [*watched, *parked]) if searches <= _MOST_SEARCHES else None
                 )
+                resource.trusted_for = _TRUSTED_FOR if holder and holder in resource.examined else 0
                 resource.unknown_for = 0 if holder else resource.unknown_for + 1
                 resource.skips = min(resource.unknown_for // _BACK_OFF, _LONGEST_BACK_OFF)
             if holder is not resource.holder:

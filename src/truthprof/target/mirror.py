@@ -20,6 +20,7 @@ class Mirror:
         self._unplanned: dict[int, bytes] = {}
         self._spans = self._first_spans = b""
         self._size = self._first_size = 0
+        self._last_span = b""
         self._copy = memoryview(b"")
 
     def start_with(self, spans: bytes, size: int) -> None:
@@ -32,8 +33,16 @@ class Mirror:
         self._round += 1
         if self._unplanned or len(self._copy) < self._size or not self._round % _TRIM_EVERY:
             self._plan()
-        self._copy = copy = self._memory.gather(self._spans, self._size)
+        self._copy = copy = self._memory.gather(self._spans, self._size + 1)
         return copy
+
+    def may_be_mapped(self, address: int) -> bool:
+        """Always the same address. From the second call on, its byte is asked for at the end of each copy."""
+        if self._last_span:
+            return len(self._copy) != self._size
+        self._last_span = SPAN.pack(address, 1)
+        self._spans += self._last_span
+        return True
 
     def window(self, address: int, size: int) -> tuple[bytes | memoryview, int, int, int]:
         """(data, base, low, high): `size` bytes at any `a` from low to high are at `data[a - base]`."""
@@ -66,6 +75,7 @@ class Mirror:
         self._spans = self._first_spans + b"".join(
             [SPAN.pack(page << PAGE_BITS, length) for page, length in lengths.items()]
         )
+        self._spans += self._last_span
         self._planned.clear()
         self._size = self._first_size
         for page, length in lengths.items():

@@ -7,6 +7,7 @@ from operator import ne
 from typing import NamedTuple
 
 from truthprof.model.vocabulary import Cause
+from truthprof.probe.mailbox import ADDRESS as MAILBOX
 from truthprof.target.code import UNREAD_SITE, Code, CodeCache, Site
 from truthprof.target.interpreters import GIL, Interpreter, Interpreters
 from truthprof.target.labels import Labels
@@ -127,7 +128,7 @@ class StackReader:
             except Unreadable:
                 self.cause = _NONE
         own = self.interpreter.label if self.interpreter else ""
-        self.labels = own + self._labels_of(context) if context else own
+        self.labels = own + self._labels_of(context) if context and self._mirror.may_be_mapped(MAILBOX) else own
         if self._name(frames, same, now):
             return True
         self._salvage(frames, rooted=True)

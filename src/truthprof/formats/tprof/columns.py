@@ -28,7 +28,6 @@ class Columns:
         self._waiting_samples = self._waiting_bytes = self._clock = 0
         self._batches: list[dict[str, Ids]] = []
         self._clocks = [np.zeros((0, 5), np.int64)]
-        self._chance = np.random.default_rng(0)
 
     def add(self, block: Block, size: int) -> None:
         count = len(block.thread)
@@ -88,7 +87,7 @@ class Columns:
         alone = np.append((thread[1:] != thread[:-1]) | (start[1:] != start[:-1] + span[:-1]), True)
         firsts = np.flatnonzero(alone | np.roll(alone, 1) | (np.arange(len(order)) % step == 0))
         ends, spans = np.cumsum(span), np.add.reduceat(span, firsts)
-        instants = (ends - span)[firsts] + self._chance.random(len(firsts)) * spans
+        instants = (ends - span)[firsts] + np.random.default_rng(self.stretches).random(len(firsts)) * spans
         chosen = order[np.searchsorted(ends, instants, "right").clip(firsts, np.append(firsts[1:], len(order)) - 1)]
         kept = {name: taken(column, chosen) for name, column in batch.items()}
         kept["step"] = np.maximum.reduceat(batch["step"][order], firsts)
