@@ -281,6 +281,9 @@ def test_where_the_page_goes(lab):
     assert [path.name for path in lab.folder.glob("*.html")] == ["app.html"]
     assert_refused(done := lab.truthprof("run", "--html", "missing/x.html", "app.py"), "cannot write missing/x.html")
     assert done.stdout == ""
+    assert (
+        lab.truthprof("report", lab.write("main 1", "other.txt"), "--html", "page").stderr == "truthprof: wrote page\n"
+    )
     assert_refused(lab.truthprof("report", "app.tprof", "--html=app.tprof"), "would be lost")
 
 

@@ -181,3 +181,14 @@ def test_a_requests_awaits_count_towards_its_route(lab):
     """
     (route,) = lab.profile(source, python=sys.executable).report()["routes"]
     assert route["slowest"]["findings"][0]["function"] == "query"
+
+
+@pytest.mark.parametrize("kind", ["type('Job', (asyncio.Task,), {})", "asyncio.tasks._PyTask"])
+def test_tasks_of_other_classes(lab, kind):
+    source = f"""
+        import asyncio
+        async def waits(): await asyncio.sleep(0.4)
+        loop = asyncio.new_event_loop()
+        loop.run_until_complete({kind}(waits(), loop=loop))
+    """
+    assert lab.profile(source).seconds("--metric", "task-wall")["waits"] == pytest.approx(0.4, rel=0.4)

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from harness import interpreter, need
+from harness import Recording, interpreter, need
 
 from truthprof.target.syscalls import CALLS
 
@@ -64,6 +64,9 @@ def test_each_wait_has_its_state_its_call_and_its_object(lab, capture):
     for function, (state, call) in expected.items():
         assert commonest(recording, "state", function) == state
         assert re.fullmatch(call, commonest(recording, "syscall", function))
+    assert recording.seconds("--label", "thread-state=waiting for a lock").keys() & expected.keys() == {"flocks"}
+    recording.output("export", "-o", exported := lab.folder / "out.pprof")
+    assert Recording(exported).seconds("--by", "state") == pytest.approx(recording.seconds("--by", "state"), abs=1e-6)
     assert re.search(r"in read of +\S+/fifo", recording.output("report", "--focus", "^reads$"))
 
 

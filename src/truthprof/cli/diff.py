@@ -16,17 +16,19 @@ if TYPE_CHECKING:
     from truthprof.model.comparison import Grain
 
 #: Stands for `--` among the files, which click would swallow.
-_DIVIDER = "--against--"
+_DIVIDER = "\0"
 _MOST_RECORDINGS = 200
 
 
 class _DiffCommand(PageCommand):
+    arguments = 2
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, [_DIVIDER.lstrip("-") if argument == "--" else argument for argument in args])
+        return super().parse_args(ctx, [_DIVIDER if argument == "--" else argument for argument in args])
 
 
 @click.command(cls=_DiffCommand)
-@click.argument("files", nargs=-1, required=True, type=FILE, metavar="BEFORE AFTER")
+@click.argument("files", nargs=-1, required=True, type=Path, shell_complete=FILE.shell_complete, metavar="BEFORE AFTER")
 @filter_options
 @click.option("--by", type=click.Choice(["function", "line"]), default="function", show_default=True)
 @click.option("--idle", is_flag=True, help="Compare idle threads too.")
@@ -82,7 +84,7 @@ def diff(
 
 def _sides(files: tuple[Path, ...]) -> list[list[Path]]:
     """Without a divider, as after `diff old-*.tprof new-*.tprof`, the names must fall into two families."""
-    divider = Path(_DIVIDER.lstrip("-"))
+    divider = Path(_DIVIDER)
     sides = [list(side) for divides, side in itertools.groupby(files, divider.__eq__) if not divides]
     if len(sides) == 1 and len(sides[0]) == 2:
         return [[file] for file in sides[0]]

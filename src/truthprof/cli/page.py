@@ -11,19 +11,25 @@ from truthprof.errors import TruthprofError
 
 
 class PageCommand(click.Command):
-    """In `run --html app.py`, the script is not the page. So OUT must look like a page, or come after an `=`."""
+    """In `run --html app.py`, the script is not the page. So OUT must look like a page, or follow the last argument."""
+
+    #: After so many arguments, whatever follows `--html` can only be OUT.
+    arguments = 1
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        args, place = list(args), 0
+        args, place, seen = list(args), 0, 0
         valued = {name for param in self.params if not getattr(param, "is_flag", True) for name in param.opts}
         while place < len(args) and args[place] != "--":
-            argument, following = args[place], args[place + 1 : place + 2]
-            if argument == "--html" and not (following and self._is_page(following[0])):
+            argument, following = args[place], "".join(args[place + 1 : place + 2])
+            is_last = seen >= self.arguments and following[:1] not in ("", "-", "\0")
+            if argument == "--html" and not (is_last or self._is_page(following)):
                 args[place] = "--html="
             elif argument in valued:
                 place += 1
-            elif not argument.startswith("-") and not ctx.allow_interspersed_args:
-                break  # The rest is the program's.
+            elif not argument.startswith("-"):
+                if not ctx.allow_interspersed_args:
+                    break  # The rest is the program's.
+                seen += 1
             place += 1
         return super().parse_args(ctx, args)
 

@@ -16,6 +16,7 @@ from truthprof.formats.units import FINE_UNITS, size_or_count
 from truthprof.model.arrays import Ids, sum_by
 from truthprof.model.profile import Frame, Profile, Thread
 from truthprof.model.text import well_formed
+from truthprof.model.transforms import label_states
 
 NAME = "pprof"
 
@@ -46,7 +47,7 @@ def read(source: Source) -> Profile:
 
 
 def write(profile: Profile, metric: str) -> Iterator[bytes]:
-    outline, strings, locations = Outline(profile), Numbering[str](), Numbering[int]()
+    outline, strings, locations = Outline(label_states(profile)), Numbering[str](), Numbering[int]()
     profile, samples = outline.profile, outline.profile.samples
     message = ProfileMessage(drop_frames=strings[""], default_sample_type=strings[metric])
     message.duration_nanos = 0 if np.isnan(profile.elapsed) else round(profile.elapsed * 1e9)

@@ -14,7 +14,7 @@ from truthprof.model.profile import Frame, Profile, Thread
 from truthprof.model.stacks import Stacks, look_up
 from truthprof.model.statistics import Estimate, margins, moments
 from truthprof.model.transforms import leave_out
-from truthprof.model.vocabulary import ARGUMENTS, SYSCALL, Grouping
+from truthprof.model.vocabulary import ARGUMENTS, SYSCALL, THREAD_STATE, Grouping
 
 
 class Row(NamedTuple):
@@ -65,6 +65,8 @@ class Tally:
         frames, stacks = self.profile.frames, self.profile.stacks
         if grouping not in get_args(Grouping):
             raise TruthprofError(f"cannot group by {grouping!r}, only by {', '.join(get_args(Grouping))}")
+        if grouping == "state" and any(THREAD_STATE in labels for labels in self.profile.label_sets):
+            return self._label_rows(THREAD_STATE, limit)
         if grouping == "state":
             return self._state_rows(limit)
         if grouping in ("label", SYSCALL, ARGUMENTS):
@@ -125,7 +127,9 @@ class Tally:
         numbers: dict[tuple[str, str] | None, int] = {}
         members = []
         for place, labels in enumerate(label_sets):
-            pairs = [pair for pair in labels.items() if (pair[0] == only if only else pair[0] != SYSCALL)]
+            pairs = [
+                pair for pair in labels.items() if (pair[0] == only if only else pair[0] not in (SYSCALL, THREAD_STATE))
+            ]
             members += [(place, numbers.setdefault(pair, len(numbers))) for pair in pairs or (None,)]
         sets, groups = np.array(members).T
         estimates = self._estimates(

@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from truthprof.errors import TruthprofError
+from truthprof.model.activity import NAMES, Activity, activities
 from truthprof.model.arrays import Flags, Ids, divide, first_of_each
 from truthprof.model.profile import Frame, LabelSet, Profile, Thread, Unit
 from truthprof.model.stacks import DROPPED, NO_STACK
+from truthprof.model.vocabulary import THREAD_STATE
 
 _ALL_HIDDEN = Frame("[hidden]")
 
@@ -102,6 +104,7 @@ def restart_clock(profile: Profile) -> Profile:
 
 def select_labels(profile: Profile, wanted: LabelSet) -> Profile:
     """Keep the samples and the jobs that have all of these labels."""
+    profile = label_states(profile) if THREAD_STATE in wanted else profile
     for key in wanted.keys() - (keys := {key for labels in profile.label_sets for key in labels}):
         raise TruthprofError(f"no sample has the label {key}; the labels here are: {', '.join(sorted(keys)) or 'none'}")
     chosen = np.array([wanted.items() <= labels.items() for labels in profile.label_sets])
@@ -109,6 +112,19 @@ def select_labels(profile: Profile, wanted: LabelSet) -> Profile:
     kept = np.append(chosen[jobs.labels], False)
     kept[profile.samples.job[rows]] = True  # A label that was set inside it.
     return replace(leave_out(profile, ~rows), jobs=jobs._replace(kept=jobs.kept & kept[:-1]))
+
+
+def label_states(profile: Profile) -> Profile:
+    """Give each sample its state as a label, for whatever can filter by labels alone."""
+    if not profile.known.quality or any(THREAD_STATE in labels for labels in profile.label_sets):
+        return profile
+    sets = profile.label_sets
+    key = profile.samples.labels * len(Activity) + activities(profile.samples)
+    used = np.bincount(key) > 0
+    pairs = (divmod(number, len(Activity)) for number in np.flatnonzero(used).tolist())
+    added = [{**sets[old], THREAD_STATE: NAMES[Activity(activity)]} for old, activity in pairs]
+    samples = replace(profile.samples, labels=(len(sets) + np.cumsum(used) - 1)[key])
+    return replace(profile, samples=samples, label_sets=(*sets, *added))
 
 
 def rename_files(profile: Profile, names: Mapping[str, str]) -> Profile:

@@ -40,6 +40,8 @@ TASK_WALL = "task-wall"
 
 # Labels that the recorder sets.
 SYSCALL, ARGUMENTS = "syscall", "args"
+#: A label that is made when it is needed, from the state and the cause.
+THREAD_STATE = "thread-state"
 
 # Frames that stand for something other than Python code. They have no file.
 UNREAD = "[unread]"

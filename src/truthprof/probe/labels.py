@@ -36,8 +36,11 @@ class label:
 
     def __init__(self, /, **labels: object) -> None:
         text = ""
-        for key, value in labels.items():
-            text += "\0" + f"{key}={value}".replace("\0", "\\x00") + "\0"
+        for key in labels:
+            pair = f"{key}={labels[key]}"
+            if "\0" in pair:
+                pair = pair.replace("\0", "\\x00")
+            text = f"{text}\0{pair}\0"
         self._text = text or "\0-\0"
 
     def __enter__(self) -> None:

@@ -84,7 +84,7 @@ class Contention:
                 resource.examined = {thread: thread.last}  # Those after it have not been looked at.
                 return thread
         # It may just have been handed over, to a thread that now needs a CPU or the GIL to go on.
-        holder = next((thread for thread in threads if thread.granted == lock), None)
+        holder = next((thread for thread in threads if thread.waiting.granted == lock), None)
         resource.examined.pop(holder, None)  # That is a guess, to be made again.
         return holder
 

@@ -9,10 +9,9 @@ from truthprof.record.contention import Contention
 from truthprof.record.extras import Extras, Wishes
 from truthprof.record.messages import Batch, label_text
 from truthprof.record.schedule import Tick
-from truthprof.target.code import Site
+from truthprof.record.waiting import Waiting
 from truthprof.target.process import PythonProcess, Thread
 from truthprof.target.procfs import GONE
-from truthprof.target.waits import Wait
 
 #: Ticks without running, after which we stop asking whether a waiting thread has become runnable.
 IDLE_AFTER = 12
@@ -23,9 +22,7 @@ _USUAL_DELAY = 50_000
 _RUNNING, _QUEUED, _WAITING = State.RUNNING, State.QUEUED, State.WAITING
 #: A thread that has run for less than this since it woke is on its way to the GIL, and not in native code.
 _WAKING = 100_000
-_MOST_REMEMBERED_WAITS = 64
 _NONE, _NATIVE, _GC = Cause.NONE, Cause.NATIVE, Cause.GC
-_UNKNOWN_WAIT = Wait(_NONE)
 
 
 class Setting(NamedTuple):
@@ -51,12 +48,9 @@ class WatchedThread:
         self.ran_since_report = False
         self._schedstat, self._reader = thread.task.schedstat, thread.reader
         target, self._capture, self._batch, contention, wishes = setting
-        self._newborn, self._waits, self._contention = newborn, target.waits, contention
+        self.waiting = Waiting(self, target.waits, contention)
         self.ended = False
-        #: The lock that it waits for; and one whose wait has ended, while it has yet to move on.
-        self._awaited = self.granted = 0
-        self._cause = _NONE
-        self._earlier_waits: dict[Site | None, Wait] = {}
+        self._newborn, self._cause = newborn, _NONE
         wanted = wishes.native or wishes.options.counters or wishes.options.arguments
         self._extras = Extras(self, target.objects, self._capture, self._batch, wishes) if wanted else None
         self._read = self._extras.read if self._extras else self._reader.read
@@ -100,43 +94,23 @@ class WatchedThread:
         overtaken = late > _USUAL_DELAY and self._began_after_instant(seen, late)
         kept, sites, labels, step = reader.take_change()
         cause, resource, native = reader.cause if reader.states else _NATIVE, 0, None
-        if self._awaited or self.granted:
-            self._stop_waiting(moved=bool(sites))
+        if (waiting := self.waiting).awaited or waiting.granted:
+            waiting.end(moved=bool(sites))
         if seen.state is _WAITING:
-            wait = self._find_wait()
-            cause, resource = cause if cause is _GC else wait.cause, wait.resource
-            labels += label_text(SYSCALL, wait.call) if wait.call else ""
-            if resource:
-                self._awaited = resource
-                self._contention.begin_wait(self, resource, wait.cause)
-                self.granted *= self.granted != resource
-        elif (
-            cause is _NATIVE and last is not None and last.state is _WAITING and seen.cpu_time - last.cpu_time < _WAKING
-        ):
+            reason, call, resource = waiting.begin()
+            cause = cause if cause is _GC else reason
+            labels += label_text(SYSCALL, call) if call else ""
+        elif cause is _NATIVE and last and last.state is _WAITING and seen.cpu_time - last.cpu_time < _WAKING:
             cause = _NONE
         if extras:
             labels, native = labels + extras.labels, extras.native if seen.proof else None
             if last is not None:
                 extras.note_switches(last, seen)
         self._cause = cause
-        self._batch.samples.append(
-            (
-                self.number,
-                tick.start,
-                tick.end,
-                seen.state,
-                late,
-                paused,
-                overtaken,
-                kept,
-                sites,
-                labels,
-                cause,
-                resource,
-                step,
-                native,
-            )
-        )
+        self._batch.samples.append((
+            self.number, tick.start, tick.end, seen.state, late, paused, overtaken,
+            kept, sites, labels, cause, resource, step, native,
+        ))  # fmt: skip
         self._before_last, self.last, self._sampled_until, self._first_look = last, seen, tick.end, b""
         self.idle_ticks, self.ran_since_report = 0, True
         self._seen_asleep |= seen.state is _WAITING
@@ -152,11 +126,9 @@ class WatchedThread:
     def excuse(self, pause: int) -> None:
         """We have taken its CPU outside of a sample, and the kernel counts that as a turn and as time in the queue."""
         if (last := self.last) and last.state is _RUNNING:
-            last.turns, last.queue_time, last.stopped_for = (
-                last.turns + 1,
-                last.queue_time + pause,
-                last.stopped_for + pause,
-            )
+            last.turns += 1
+            last.queue_time += pause
+            last.stopped_for += pause
 
     def sampled_in(self, tick: Tick) -> bool:
         return self._sampled_until == tick.end
@@ -172,7 +144,7 @@ class WatchedThread:
 
     def finish(self, at: int, last_pause: int) -> None:
         self.ended = True
-        self._stop_waiting(moved=True)
+        self.waiting.end(moved=True)
         if self._extras:
             self._extras.close()
         paused = last_pause if self.last is not None and self.last.state is _RUNNING else 0
@@ -199,7 +171,7 @@ class WatchedThread:
             last.state is _WAITING and self.idle_ticks < IDLE_AFTER and self.thread.task.placement()[0]
         ):
             last.state, self._sampled_until = _QUEUED, tick.end
-            self._stop_waiting(moved=False)
+            self.waiting.end(moved=False)
             self._add_sample(tick, _QUEUED, self._cause)
 
     def _add_sample(self, tick: Tick, state: State, cause: Cause) -> None:
@@ -207,39 +179,8 @@ class WatchedThread:
         reader, extras = self._reader, self._extras if state is _QUEUED else None
         kept, sites, labels, step = reader.take_change()
         labels, native = (labels + extras.labels, extras.native) if extras else (labels, None)
-        self._batch.samples.append(
-            (
-                self.number,
-                tick.start,
-                tick.end,
-                state,
-                tick.late,
-                0,
-                False,
-                kept,
-                sites,
-                labels,
-                cause,
-                0,
-                step,
-                native,
-            )
-        )
-
-    def _find_wait(self) -> Wait:
-        """If it wakes before the kernel is asked, the wait is taken to be like the last one at that place."""
-        place, earlier = self._reader.sites[-1] if self._reader.sites else None, self._earlier_waits
-        if (wait := self._waits.of(self.thread.task, self._reader)) is None:
-            return earlier.get(place, _UNKNOWN_WAIT)
-        if len(earlier) >= _MOST_REMEMBERED_WAITS:
-            earlier.clear()
-        earlier[place] = wait
-        return wait
-
-    def _stop_waiting(self, moved: bool) -> None:
-        if self._awaited and self._contention.end_wait(self, self._awaited) is Cause.LOCK:
-            self.granted = self._awaited
-        self._awaited, self.granted = 0, 0 if moved else self.granted
+        timing = tick.start, tick.end, state, tick.late, 0, False
+        self._batch.samples.append((self.number, *timing, kept, sites, labels, cause, 0, step, native))
 
     def _began_after_instant(self, seen: Sighting, late: int) -> bool:
         """Whether it is running now, but provably was not when the sample was due."""

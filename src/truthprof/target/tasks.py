@@ -39,7 +39,7 @@ class Tasks:
         self._head = runtime.layout.object_size
         self._modules = Modules(objects, runtime.address)
         self._generators, self._labels = Generators(CodeCache(objects)), Labels(objects)
-        self._registry = self._node_offset = self._list_offset = 0
+        self._registry = self._task_size = self._node_offset = self._list_offset = 0
         self._nodes: list[int] = []
 
     def sample(self, most: int) -> tuple[list[Suspended], float]:
@@ -57,7 +57,7 @@ class Tasks:
             tasks = modules.member(module, "_all_tasks" if self._layout.minor == 11 else "_scheduled_tasks")
             # From 3.14 on a task ends with its node in a list, and then in free-threaded builds with a thread's id.
             size = self._objects.word(modules.member(module, "_CTask") + self._layout.type_basic_size)
-            self._node_offset = size - (24 if self._layout.free_threaded else 16)
+            self._task_size, self._node_offset = size, size - (24 if self._layout.free_threaded else 16)
             self._registry = self._objects.attribute(tasks, "data")
         return bool(self._registry)
 
@@ -116,6 +116,9 @@ class Tasks:
         if not own:
             return None
         with contextlib.suppress(Unreadable):
+            if not self._is_written_in_c(task):
+                context = objects.attribute(task, "_context")
+                return Suspended(objects.attribute(task, "_loop"), own, self._labels.of_context(context))
             sites, child = own, task
             with contextlib.suppress(Unreadable):
                 for _ in range(_MOST_ANCESTORS):
@@ -129,11 +132,21 @@ class Tasks:
 
     def _coroutine(self, task: int) -> int:
         """0 if it is no task, as a plain future is not."""
+        objects = self._objects
         with contextlib.suppress(Unreadable):
-            if self._objects.kind(task).endswith("Task"):
-                coroutine = self._objects.word(task + self._head + _COROUTINE[self._layout.minor])
-                return coroutine * (self._objects.kind(coroutine) in KINDS)
+            if self._is_written_in_c(task):
+                coroutine = objects.word(task + self._head + _COROUTINE[self._layout.minor])
+            else:  # As nest_asyncio makes them.
+                coroutine = objects.attribute(task, "_coro") if objects.kind(task) == "Task" else 0
+            return coroutine if coroutine and objects.kind(coroutine) in KINDS else 0
         return 0
+
+    def _is_written_in_c(self, task: int) -> bool:
+        objects = self._objects
+        return (
+            objects.word(objects.word(task + self._layout.object_type) + self._layout.type_basic_size)
+            >= self._task_size
+        )
 
     def _chain(self, task: int) -> list[Site | None]:
         coroutine = self._coroutine(task)
@@ -146,7 +159,7 @@ class Tasks:
         """The task that its completion would wake: at once, or through gather, wait, shield or a TaskGroup."""
         for callback in self._callbacks(future):
             for other in self._held_by(callback):
-                if other != future and self._coroutine(other):
+                if other != future and self._coroutine(other) and self._is_written_in_c(other):
                     return other
                 if hops and self._objects.kind(other).endswith("Future") and (task := self._waiter(other, hops - 1)):
                     return task

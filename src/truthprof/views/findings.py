@@ -60,8 +60,7 @@ class Finder:
 
     def __init__(self, profile: Profile) -> None:
         self._frames, self._stacks = profile.frames, profile.stacks
-        origin = np.array(list(map(_origin, self._frames)), np.int8)[self._stacks.frame]
-        self._origin = origin
+        self._origin = origin = np.array(list(map(_origin, self._frames)), np.int8)[self._stacks.frame]
         self._line = first_of_each(frame.line_key for frame in self._frames)[self._stacks.frame]
         self._outermost = self._stacks.outermost(self._line)
         self._anchor = self._stacks.nearest((origin == Origin.OWN) & ~self._generated())
@@ -69,9 +68,8 @@ class Finder:
         # Time in the standard library says more when it is charged to the library line that asked for it.
         library = self._stacks.nearest(origin == Origin.LIBRARY)
         self._innermost = np.where(library > self._anchor, library, np.arange(len(self._stacks)))
-        collecting = np.array([frame.function == GC for frame in self._frames], bool)[self._stacks.frame] & (
-            self._stacks.parent >= 0
-        )
+        is_collector = np.array([frame.function == GC for frame in self._frames], bool)
+        collecting = is_collector[self._stacks.frame] & (self._stacks.parent >= 0)
         self._innermost = np.where(collecting, self._innermost[self._stacks.parent], self._innermost)
         self._collecting = np.append(collecting, False)
 

@@ -14,6 +14,8 @@ from truthprof.model.profile import Frame, Known, Profile, Samples, Thread
 from truthprof.model.stacks import look_up
 from truthprof.model.tally import Tally
 from truthprof.model.text import printable
+from truthprof.model.transforms import label_states
+from truthprof.model.vocabulary import Grouping
 from truthprof.views.captions import captions, folding, job_sections, loop_sections
 from truthprof.views.diff import change_captions, conclusions, summarise_diff
 from truthprof.views.findings import FINDINGS_SHOWN, Finder
@@ -29,7 +31,7 @@ _MOST_LABELS = 2000
 
 
 def render_report(profile: Profile, metric: str, fold_idle: bool = True) -> str:
-    first = Tally(profile, metric, fold_idle)
+    first = Tally(label_states(profile), metric, fold_idle)
     tallies = [first, *(first.of(name) for name in profile.telling_metrics() if name != metric)]
     finder = Finder(first.profile)
     page = _Data(tallies, finder, with_source=True)
@@ -177,11 +179,11 @@ class _Data:
         tally = self._tallies[0]
         if len(self._profile.label_sets) == 1:
             return []
-        sets: dict[tuple[str, str], list[int]] = {
-            row.label: []
-            for row in [*tally.rows("label", _MOST_LABELS), *tally.rows("syscall", _MOST_LABELS)]
-            if row.label
-        }
+        groupings: list[Grouping] = (
+            ["label", "syscall", "state"] if self._profile.known.quality else ["label", "syscall"]
+        )
+        rows = (row for grouping in groupings for row in tally.rows(grouping, _MOST_LABELS))
+        sets: dict[tuple[str, str], list[int]] = {row.label: [] for row in rows if row.label}
         for number, labels in enumerate(self._profile.label_sets):
             for label in labels.items() & sets.keys():
                 sets[label].append(number)

@@ -1,0 +1,93 @@
+"""What the blocks of a recording hold, put together and checked, before anything is worked out."""
+
+from array import array
+from collections import defaultdict
+from itertools import chain
+
+import numpy as np
+
+from truthprof.formats.tprof.columns import Columns
+from truthprof.formats.tprof.schema import Block, Facts, decode_text
+from truthprof.model.arrays import Ids
+from truthprof.model.profile import Frame, LabelSet, Thread
+from truthprof.model.stacks import NO_STACK
+from truthprof.model.vocabulary import Cause, State
+
+
+class Contents:
+    def __init__(self, samples_per_byte: float) -> None:
+        self.facts = Facts(b"", 0, "")
+        self.until, self.finished = 0, False
+        self.notes: list[str] = []
+        self.pythons: set[str] = set()
+        self.strings: list[str] = []
+        self.frames: list[Frame] = []
+        self.threads: list[Thread] = []
+        self.last_pauses = 0
+        self.samples = Columns(samples_per_byte)
+        self._columns: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        self.event_weights = array("d")
+        self.label_sets: list[LabelSet] = [{}]
+        self.sources: dict[str, int | str] = {}
+        self.begins: int | None = None
+        self.ends: int | None = None
+
+    def add(self, block: Block, size: int) -> None:
+        strings, columns = self.strings, self._columns
+        self.facts = block.facts or self.facts
+        self.until, self.finished = max(block.until, self.until), block.finished
+        self.notes += block.notes
+        self.pythons.update(version for _, version in block.pythons)
+        strings += map(decode_text, block.strings)
+        self.frames += [Frame(strings[a], strings[b], strings[c], *rest) for a, b, c, *rest in block.frames]
+        for pid, tid, unseen in block.threads:
+            self.threads.append(Thread(pid, tid, ""))
+            columns["unseen"].append(unseen)
+            columns["ending"].append(-1)
+        for thread, text in block.names:
+            self.threads[thread] = self.threads[thread]._replace(name=strings[text])
+        for thread, at, paused in block.endings:
+            columns["ending"][thread] = at
+            self.last_pauses += paused
+        for name in ("jobs", "holders", "resident"):
+            columns[name].extend(chain.from_iterable(getattr(block, name)))
+        for event in block.events:
+            columns["events"].extend(event[:-1])
+            self.event_weights.append(event[-1])
+        self.label_sets += [{strings[key]: strings[value] for key, value in pairs} for pairs in block.label_sets]
+        self.sources |= {strings[file]: checksum for file, checksum in block.files}
+        self.sources |= {strings[file]: strings[text] for file, text in block.texts}
+        self.begins = self.begins if block.begins is None else block.begins
+        self.ends = self.ends if block.ends is None else block.ends
+        for name in ("stack_parent", "stack_frame", "coroutines"):
+            columns[name].fromlist(getattr(block, name))
+        self.samples.add(block, size)
+
+    def column(self, name: str) -> Ids:
+        return np.frombuffer(self._columns[name], np.int64)
+
+    def check(self, taken: dict[str, Ids], clocks: Ids) -> None:
+        column = self.column
+        parents = np.arange(len(column("stack_parent"))) - column("stack_parent")
+        ranges: list[tuple[Ids, Ids | float]] = [
+            (taken["thread"], len(self.threads)),
+            (clocks[:, 1], len(self.threads)),
+            (taken["state"], len(State)),
+            (taken["stack"], len(parents)),
+            (column("stack_frame"), len(self.frames)),
+            (parents - NO_STACK, np.arange(len(parents)) + 1),
+            (taken["span"], np.inf),
+            (taken["labels"], len(self.label_sets)),
+            (taken["cause"], len(Cause)),
+            (taken["step"], 2),
+            (column("events")[0::8], len(self.threads)),
+            (column("events")[2::8], np.inf),
+            (column("events")[4::8], len(parents)),
+            (column("events")[5::8], len(self.label_sets)),
+            (column("jobs")[2::4], np.inf),
+            (column("jobs")[3::4], len(self.label_sets)),
+        ]
+        in_range = all(((values >= 0) & (values < limit)).all() for values, limit in ranges)
+        sound_weights = all(0 <= weight < 1e30 for weight in self.event_weights)
+        if not (in_range and sound_weights and len(column("stack_frame")) == len(parents)):
+            raise ValueError
