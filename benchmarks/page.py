@@ -14,6 +14,7 @@ from playwright.sync_api import sync_playwright
 from truthprof.formats.tprof.schema import Block, Facts
 from truthprof.formats.tprof.writer import Writer
 from truthprof.model.stacks import NO_STACK, Tree
+from truthprof.model.vocabulary import Cause
 
 SAMPLES, STACKS, FUNCTIONS, THREADS, BLOCK = 10_000_000, 100_000, 5_000, 8, 2_400
 ZOOM = """([x, y]) => new Promise((done) => {
@@ -60,7 +61,7 @@ def write_recording(path, paths, drawn, chance):
     writer = Writer(os.open(path, os.O_RDWR | os.O_CREAT))
     writer.append(
         Block(
-            facts=Facts(b"large", 0, "preempt"),
+            facts=Facts(b"large", 0, "preempt", ["task-wall"]),
             strings=[name.encode() for name in names],
             frames=[(n, FUNCTIONS + n // 50, len(names) - 2, at - 2, at, at, 4, 20) for n, at in enumerate(lines)],
             stack_parent=(np.arange(len(stacks)) - stacks.parent).tolist(),
@@ -82,6 +83,7 @@ def write_recording(path, paths, drawn, chance):
                 start=((rows % THREADS == 0) * (rows > 0) * 1000).tolist(),
                 span=[1000] * len(rows),
                 state=state.tolist(),
+                cause=(state // 2 * Cause.IO).tolist(),
                 late=chance.exponential(45, len(rows)).astype(int).tolist(),
                 paused=((state == 0) * 30).tolist(),
                 overtaken=[0] * len(rows),

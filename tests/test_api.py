@@ -215,6 +215,7 @@ def test_the_magic_shows_the_report_with_the_cells_source(lab, notebook, visit):
     assert outputs["execute_result"]["data"]["text/plain"] == "42"
     shown = outputs["display_data"]["data"]
     assert re.search(r"1 .*Cell In\[2\]:4 +time.sleep\(0.2\)", shown["text/plain"])
+    assert "Blocking" not in shown["text/plain"]
     frame = visit(lab.write(shown["text/html"], "notebook.html")).frame_locator("iframe")
     assert "# a remark" in frame.locator(".listing").inner_text()
     frame.locator("#inverted").check()

@@ -62,7 +62,8 @@ class profile:
         #: The id of the recorder's process, while it records.
         self.recorder = 0
         self._wanted = None if path is None else Path(path).absolute()
-        self._title = title or Path(sys.argv[0] if sys.argv else "").name or "python"
+        script = next(iter(sys.argv), "")
+        self._title = title or ("python" if script[:1] in "-" else Path(script).name)
         self._options = checked(
             Options(rate, None, capture, priority, native, counters, (args,) if isinstance(args, str) else tuple(args))
         )

@@ -12,7 +12,7 @@ from truthprof.model.statistics import student
 _ALPHA = 0.05
 #: Standard deviations, as fractions: of one function against the rest in two runs; of any amount, as a share of the
 #: total; of the machine between two sittings; and of its speed where nothing else in the run shows it.
-_UNEVEN, _STRAY, _DRIFT, _UNSEEN_SPEED = 0.015, 0.001, 0.03, 0.1
+_UNEVEN, _STRAY, _DRIFT, _UNSEEN_SPEED = 0.015, 0.003, 0.03, 0.1
 #: A change against the rest must also be at least this many standard deviations in absolute terms.
 _ABSOLUTE_TOO = 2.3
 #: In degrees of freedom, when scatter beyond it is judged from a few runs.
@@ -53,14 +53,15 @@ def judge(before: Side, after: Side, total: float, comparisons: int, by_machine:
     excess = student(1 - tail, freedom + _WORTH_OF_THE_MODEL)
     old, new = before.amount.mean(axis=0), after.amount.mean(axis=0)
     old_variance, new_variance = (_of_mean(side.variance) for side in (before, after))
-    stray = (_STRAY * total) ** 2
+    fewness = (1 / len(before.amount) + 1 / len(after.amount)) / 2
+    stray = (_STRAY * total) ** 2 * fewness
     sampling = old_variance + new_variance + stray
     scatter = _scatter(before.amount, after.amount)
 
     speed, speed_variance = _speed(before, after) if by_machine else (np.ones_like(old), 0 * old)
     expected = old * speed
     chance = new_variance + speed**2 * old_variance + expected**2 * speed_variance + stray
-    chance += (_UNEVEN * expected) ** 2 * (1 / len(before.amount) + 1 / len(after.amount)) / 2
+    chance += (_UNEVEN * expected) ** 2 * fewness
     uneven = _scatter(_against_rest(before) * speed, _against_rest(after)) if by_machine else scatter
     relative = divide(new - expected, np.sqrt(z**2 * chance + excess**2 * np.maximum(uneven - chance, 0)))
     absolute = divide(np.sign(relative) * (new - old), np.sqrt(sampling))

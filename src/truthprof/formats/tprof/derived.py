@@ -68,7 +68,13 @@ def with_loops(samples: Samples, in_task: Flags, in_callback: Flags, elapsed: fl
         length, seen = (sum_by(samples.step, column * rows, 0) for column in (samples.duration, samples.observations))
         long = ((length >= _LONG_STEP) & (seen >= _SEEN_OFTEN))[samples.step]
         in_a_call = (samples.state == State.WAITING) & np.isin(samples.cause, _BLOCKING_CALLS)
-        blocking = rows & (long | in_a_call) & (length < _NEARLY_ALL * elapsed)[samples.step]
+        # A loop changes context for each callback. A coroutine that is driven by hand has no loop to block.
+        steps = np.bincount(
+            samples.thread[np.unique(samples.step, return_index=True)[1]], minlength=samples.thread.max() + 1
+        )
+        blocking = (
+            rows & (long | in_a_call) & (length < _NEARLY_ALL * elapsed)[samples.step] & (steps > 2)[samples.thread]
+        )
     weights = {TASK_WALL: _where(in_task[samples.stack], wall), "loop-block": _where(blocking, wall)}
     return replace(samples, weights={**samples.weights, **weights})
 

@@ -93,7 +93,8 @@ def _with_derived_metrics(
     awaits = np.zeros(len(frames), bool)
     awaits[contents.column("coroutines")] = True
     calls_back = np.array([f.function == "Handle._run" and f.file.endswith("asyncio/events.py") for f in frames])
-    samples = with_loops(samples, tree.containing(awaits), tree.containing(calls_back), elapsed)
+    covered = float(((contents.ends or contents.until) - (contents.begins or 0)) * MICROSECOND)
+    samples = with_loops(samples, tree.containing(awaits), tree.containing(calls_back), covered)
     thread, start, span, name, stack, labels, job, doubt = contents.column("events").reshape(-1, 8).copy().T
     names, metric = np.unique(name, return_inverse=True)
     times, weight = (start * MICROSECOND, span * MICROSECOND), np.array(contents.event_weights)
