@@ -157,10 +157,12 @@ def test_counters_go_to_the_lines_that_had_them(lab, prefix):
     """
     recording = lab.profile(source, "--counters", prefix=prefix)
     report = recording.report("--metric", "page-faults")
-    faults, error = recording.seconds("--metric", "page-faults"), 8 * 120_000 / report["trust"]["samples"] ** 0.5
+    rows, chance = {row["function"]: row for row in report["rows"]}, 240_000 / report["trust"]["samples"] ** 0.5
     assert report["unit"] == "count"
-    assert (faults["many"], faults["few"]) == pytest.approx((90_000, 30_000), abs=error / 2)
-    assert faults.get("computes", 0) < 0.15 * report["total"]
+    for function, faults in [("many", 90_000), ("few", 30_000), ("computes", 0)]:
+        row = rows.get(function, {"low": 0, "high": 0})
+        assert row["low"] - chance <= faults <= row["high"] + chance
+    assert rows["many"]["inclusive"] > rows["few"]["inclusive"]
     assert recording.seconds("--metric", "context-switches")["sleeps"] >= 130
     has_counters = any(
         Path("/sys/bus/event_source/devices", name).exists() for name in ("cpu", "cpu_core", "armv8_pmuv3_0")

@@ -23,7 +23,10 @@ EVENTS = {
 SWITCHES = "context-switches"
 #: Nanoseconds between a counter's samples that the mean gap is steered towards.
 _PACE = 4_000_000
-_RECORD_SIZE = 8
+_TIME_SIZE, _RECORD_SIZE = 8, 16
+
+#: Given the metric, the weight, and when the event happened.
+TakeSample = Callable[[str, float, int], None]
 
 
 def available_counters() -> tuple[list[str], list[str]]:
@@ -42,18 +45,19 @@ def available_counters() -> tuple[list[str], list[str]]:
 class Counter:
     """Gaps are geometric, so they have no memory, and their mean can change at any time without bias."""
 
-    def __init__(self, tid: int, metric: str, take_sample: Callable[[str, float], None]) -> None:
+    def __init__(self, tid: int, metric: str, take_sample: TakeSample) -> None:
         event, self._least = EVENTS[metric]
         self._metric, self._take_sample = metric, take_sample
         self._mean, self._seen, self._sampled_at = float(self._least), 0, time.monotonic_ns()
         self._period = self._draw()
-        self.event = PerfEvent(tid, event, self._period)
+        self.event = PerfEvent(tid, event, self._period, perf_events.SAMPLE_TIME)
 
     def fire(self) -> None:
         before, self._seen = self._seen, self.event.written()
         if overflows := (self._seen - before) // _RECORD_SIZE:
             # If we were slow to come, the same gap has passed again.
-            self._take_sample(self._metric, self._mean + (overflows - 1) * self._period)
+            at = int.from_bytes(self.event.latest(_TIME_SIZE, overflows) or b"", "little")
+            self._take_sample(self._metric, self._mean + (overflows - 1) * self._period, at)
             now = time.monotonic_ns()
             self._steer(1.3 * overflows if now - self._sampled_at < _PACE else 0.7)
             self._sampled_at = now
@@ -81,7 +85,7 @@ class CountingTimers(KernelTimers):
         self._ready = select.epoll()
         self._relaxed_at = 0
 
-    def watch(self, tid: int, metric: str, take_sample: Callable[[str, float], None]) -> Callable[[], None]:
+    def watch(self, tid: int, metric: str, take_sample: TakeSample) -> Callable[[], None]:
         """Returns what ends it."""
         counter = Counter(tid, metric, take_sample)
         self._counters[counter.event.descriptor] = counter

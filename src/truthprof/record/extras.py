@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from truthprof.record.thread import WatchedThread
 
 _PAGE, _STACK_PAGES = 4096, 24
+_LATE = 200_000
 
 
 class Wishes(NamedTuple):
@@ -98,12 +99,13 @@ class Extras:
         spans = b"".join(SPAN.pack(low, high - low) for low, high in pairwise(edges))
         return registers, self._objects.memory.gather(spans, edges[-1] - start).tobytes(), entries
 
-    def _sample_event(self, metric: str, weight: float) -> None:
+    def _sample_event(self, metric: str, weight: float, at: int) -> None:
         began = self._capture.arrived = time.monotonic_ns()
         seen = self._capture.observe(self._task, self._task.schedstat(), None, self._reader.read, True)
         if isinstance(seen, int) or not seen.proof:
             self._reader.give_up()
-        self._add_event(metric, weight, 0, list(self._reader.sites))
+        # By the time that a late sampler comes, the thread may be anywhere.
+        self._add_event(metric, weight, int(self._capture.arrived - at > _LATE), list(self._reader.sites))
         self._watched.excuse(time.monotonic_ns() - began)
 
     def _add_event(self, metric: str, weight: float, doubt: int, sites: list[Site | None]) -> None:

@@ -1,5 +1,6 @@
 """Interleaves a sample's native frames with its Python frames."""
 
+import contextlib
 import re
 import time
 
@@ -15,7 +16,8 @@ _INTERPRETER = re.compile(r"/(lib)?python[\d.]*t?(\.so[\d.]*)?$")
 _PLUMBING = re.compile(
     r"^$|^_?PyEval_|[Vv]ector[Cc]all|^_?PyObject_\w*Call|^_TAIL_CALL|^_Py_\w*Call|_call$|_call_|^do_call"
 )
-_LOOK_EVERY = 0.02
+_LIBRARY = re.compile(rb"^\S+ r-xp .*/.*", re.MULTILINE)
+_LOOK_EVERY, _SHARE_OF_A_CPU = 0.02, 0.05
 _MOST_ADDRESSES = 200_000
 
 
@@ -28,14 +30,16 @@ class NativeFrames:
         self._libraries: list[bytes] = []
         self._look_at = 0.0
 
-    def note_libraries(self) -> None:
-        if (now := time.monotonic()) >= self._look_at:
-            maps = read_proc(f"{self._pid}/maps")
-            if (libraries := re.findall(rb".* r-xp .*/.*", maps)) and libraries != self._libraries:
-                self._libraries = libraries
-                self._unwinder.report(maps)
-                self._sites.clear()
-            self._look_at = now + max(_LOOK_EVERY, 50 * (time.monotonic() - now))
+    def note_libraries(self, now_or_never: bool = False) -> None:
+        if now_or_never or time.monotonic() >= self._look_at:
+            began = time.thread_time()
+            with contextlib.suppress(OSError):
+                maps = read_proc(f"{self._pid}/maps")
+                if (libraries := _LIBRARY.findall(maps)) and libraries != self._libraries:
+                    self._libraries = libraries
+                    self._unwinder.report(maps)
+                    self._sites.clear()
+            self._look_at = time.monotonic() + max(_LOOK_EVERY, (time.thread_time() - began) / _SHARE_OF_A_CPU)
 
     def interleave(self, sites: list[Site | None], native: NativeStack) -> list[Site | None]:
         """Each entry into the interpreter leaves a mark on the C stack, which shows what lies between two of them."""

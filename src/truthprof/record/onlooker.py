@@ -15,9 +15,9 @@ from truthprof.target.tasks import Tasks
 
 _TASKS_AT_ONCE = 12
 #: Nanoseconds between looks at least, and the share of a CPU that they may take; each at first and in the long run.
-_EARLY, _LASTING = (4_000_000, 0.02), (50_000_000, 0.004)
+_EARLY, _LASTING = (4_000_000, 0.01), (50_000_000, 0.004)
 #: How many times as much they may take at first, where there is a CPU besides the program's.
-_WITH_A_SPARE_CPU = 6
+_WITH_A_SPARE_CPU = 10
 _WITHOUT_TASKS, _MEMORY_EVERY = 10_000_000, 20_000_000
 #: A change of resident memory by less than this share is not recorded.
 _NOTICEABLE = 0.005
@@ -60,7 +60,8 @@ class Onlooker:
                         self._look_at_memory(pid, process, now)
                     found |= self._look_at_tasks(pid, process)
             self._memory_due = now + _MEMORY_EVERY if with_memory else self._memory_due
-            self._cost += (time.thread_time_ns() - spent - self._cost) / 8
+            spent = time.thread_time_ns() - spent
+            self._cost += (spent - self._cost) / (2 if spent > self._cost else 8)
             # A random gap cannot lock onto periodic work.
             self._due = now + int(2 * random.random() * max(period, _WITHOUT_TASKS * (not found), self._cost / budget))
         return max(self._due - time.monotonic_ns(), 0) / 1e9

@@ -58,10 +58,10 @@ class PerfEvent:
         """Bytes, ever."""
         return int(_HEAD.unpack_from(self._ring)[0])
 
-    def latest(self, size: int) -> bytes | None:
-        """The last record without its header, if that is a sample of this size."""
+    def latest(self, size: int, back: int = 1) -> bytes | None:
+        """The last record, or one further back, without its header; if that is a sample of this size."""
         size += _RECORD.size
-        start, page = (self.written() - size) % mmap.PAGESIZE, mmap.PAGESIZE
+        start, page = (self.written() - back * size) % mmap.PAGESIZE, mmap.PAGESIZE
         record = self._ring[page + start : page + start + size]
         record += self._ring[page : page + size - len(record)]
         return record[_RECORD.size :] if _RECORD.unpack_from(record)[::2] == (_SAMPLE, size) else None

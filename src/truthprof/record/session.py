@@ -168,8 +168,7 @@ class Session:
                 else:
                     self._handle(found)
             for frames in self.encoder.native.values():
-                with contextlib.suppress(OSError):
-                    frames.note_libraries()
+                frames.note_libraries()
         self._looked_at = time.monotonic()
 
     def _watch(self, order: Watch) -> None:
@@ -195,6 +194,8 @@ class Session:
     def _handle(self, report: Report) -> None:
         match report:
             case Delivery(batch, until, sampler_cpu):
+                for frames in self.encoder.native.values():
+                    frames.note_libraries(now_or_never=True)
                 # Naming much new code takes long enough for a brief process to come and go.
                 for _ in self.encoder.add(batch, until):
                     if time.monotonic() > self._looked_at + _BUSY_NAP:
@@ -202,8 +203,8 @@ class Session:
                 self._samples += len(batch.samples)
                 self._keep_off_cpu(sampler_cpu)
             case Dropped(pid, cpu_counted, problem):
-                if frames := self.encoder.native.pop(pid, None):
-                    frames.close()
+                if pid in self.encoder.native:
+                    self.encoder.native.pop(pid).close()
                 self._onlooker.remove(pid)
                 self._sources.remove_process(pid)
                 if not problem:

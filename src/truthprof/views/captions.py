@@ -1,5 +1,6 @@
 """Findings and jobs in words, for the terminal, the live view and the page to lay out."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -131,8 +132,10 @@ def _doing(details: Details | None, whole: float) -> str:
         return ""
     if blamed := [blamed for blamed in details.blamed if blamed.estimate.value > whole / 3]:
         return _HOLDING[max(blamed, key=lambda blamed: blamed.estimate.value).kind]
+    if not details.activities:
+        return ""
     shares = {NAMES[activity]: part for activity, part in details.activities.items()}
-    if details.native > _MOSTLY * details.activities.get(Activity.RUNNING, 1):
+    if details.native > _MOSTLY * details.activities.get(Activity.RUNNING, math.inf):
         shares["running native code"] = shares.pop(NAMES[Activity.RUNNING])
     first, *others = sorted(shares, key=lambda name: -shares[name])
     return f"{shares[first]:.0%} {first}" if any(shares[name] >= WORTH_NAMING for name in others) else first

@@ -67,7 +67,11 @@ class Detailer:
         lengths = sum_by(np.unique(samples.step[blocking], return_inverse=True)[1], samples.duration[blocking], 0)
         return Details(
             dict(zip(State, states.tolist(), strict=True)),
-            {Activity(number): float(doing[number]) for number in np.flatnonzero(doing).tolist()},
+            {
+                Activity(number): float(doing[number])
+                for number in np.flatnonzero(doing).tolist()
+                if tally.unit == "seconds"
+            },
             float(native),
             self._commonest(SYSCALL, chosen, rows, shares),
             self._commonest(ARGUMENTS, chosen, rows, shares),
