@@ -56,4 +56,5 @@ _TABLE = np.array([activity_of(state, cause) for state in State for cause in Cau
 
 
 def activities(samples: Samples) -> Ids:
-    return _TABLE[samples.state * len(Cause) + samples.cause]
+    found: Ids = _TABLE[samples.state * len(Cause) + samples.cause]
+    return found

@@ -41,7 +41,8 @@ def idle_rows(profile: Profile) -> Flags:
     parked = _parked_rows(profile, waiting, under_own)
     for idle in (at_meeting | parked, at_meeting | (parked & ~under_own), (at_meeting | parked) & ~under_own):
         if wall[~(idle & waiting)].sum() >= _ENOUGH_TO_SHOW * profile.elapsed:
-            return idle & waiting
+            waiting &= idle
+            return waiting
     return np.zeros_like(waiting)
 
 

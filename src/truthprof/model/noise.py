@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.model.arrays import Flags, Floats, divide
+from truthprof.model.arrays import Floats, divide
 from truthprof.model.statistics import student
 
 #: The chance of any false alarm in a whole comparison.
@@ -95,7 +95,7 @@ def _scatter(old: Floats, new: Floats) -> Floats:
 
 def _against_rest(side: Side) -> Floats:
     """Each recording's amounts, had its machine run at the side's mean speed; as they are where that is unseen."""
-    seen: Flags = (side.rest**2 > 100 * side.rest_variance).all(axis=0) & (side.rest > 0).all(axis=0)
+    seen = (side.rest**2 > 100 * side.rest_variance).all(axis=0) & (side.rest > 0).all(axis=0)
     return side.amount * np.where(seen, divide(side.rest.mean(axis=0) + 0 * side.rest, side.rest, 1), 1)
 
 

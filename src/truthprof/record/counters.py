@@ -7,6 +7,7 @@ import select
 import time
 from collections.abc import Callable
 
+from truthprof.errors import TruthprofError
 from truthprof.record import perf_events
 from truthprof.record.perf_events import HARDWARE, SOFTWARE, PerfEvent
 from truthprof.record.timers import KernelTimers
@@ -108,7 +109,7 @@ class CountingTimers(KernelTimers):
                 if ready[descriptor] & select.EPOLLHUP:  # Its thread has ended.
                     self._forget(descriptor)
                 else:
-                    with contextlib.suppress(OSError):
+                    with contextlib.suppress(OSError, TruthprofError):  # The next tick will meet it too, and report it.
                         self._counters[descriptor].fire()
             if due in ready:
                 break

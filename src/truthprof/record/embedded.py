@@ -73,11 +73,14 @@ def _record(client: _Client) -> dict[str, Any]:
         return {}
     require_python(order["pid"])
     output = Output(Path(order["path"]), order["replace"])
-    session = Session(order["pid"], order["title"], output, Options(**order["options"]))
-    outcome = session.record(lambda _, samples: client.steer(session.encoder, samples))
-    if not outcome.samples:
+    try:
+        session = Session(order["pid"], order["title"], output, Options(**order["options"]))
+        outcome = session.record(lambda _, samples: client.steer(session.encoder, samples))
+        if not outcome.samples:
+            raise TruthprofError(outcome.problems[0] if outcome.problems else "no sample could be taken")
+    except TruthprofError:
         output.discard()
-        raise TruthprofError(outcome.problems[0] if outcome.problems else "no sample could be taken")
+        raise
     try:
         output.keep(client.succeeded and not outcome.cut_short)
     except OSError as error:

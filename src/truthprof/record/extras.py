@@ -13,7 +13,7 @@ from truthprof.record.messages import Batch, NativeStack, label_text
 from truthprof.record.options import Options
 from truthprof.record.registers import STACK_POINTER, Method, Registers
 from truthprof.target.code import Site
-from truthprof.target.memory import SPAN
+from truthprof.target.memory import SPAN, Unreadable
 from truthprof.target.objects import Objects
 from truthprof.target.variables import describe_call
 
@@ -43,9 +43,10 @@ class Extras:
         self._registers = Registers(self._task, wishes.native) if wishes.native else None
         self._last_wait: list[Site | None] = []
         self._endings: list[Callable[[], None]] = [self._registers.close] if self._registers else []
-        for metric in wishes.counters if wishes.timers else ():
-            with contextlib.suppress(OSError):
-                self._endings.append(wishes.timers.watch(self._task.tid, metric, self._sample_event))  # type: ignore[union-attr]
+        if wishes.timers:
+            for metric in wishes.counters:
+                with contextlib.suppress(OSError):  # Out of lockable memory, say.
+                    self._endings.append(wishes.timers.watch(self._task.tid, metric, self._sample_event))
 
     @property
     def needs_pause(self) -> bool:
@@ -53,16 +54,18 @@ class Extras:
         return self._registers is not None
 
     def prepare(self) -> None:
-        arrived = self._capture.arrived
-        if self._registers and (left := time.monotonic_ns()) and self._registers.let_run_into_timer():
+        awake_for = time.monotonic_ns() - self._capture.arrived
+        if self._registers and self._registers.let_run_into_timer():
             self._capture.arrived = time.monotonic_ns()
-            self._watched.excuse(left - arrived)
+            self._watched.excuse(awake_for)
 
     def read(self, now: int) -> bool:
         reader = self._reader
         whole = reader.read(now)
         if self._functions:
-            self.labels = self._arguments()
+            self.labels = ""
+            with contextlib.suppress(Unreadable):
+                self.labels = self._arguments()
         if self._registers:
             self.native = self._copy_stack(self._registers.read()) if whole else None
         return whole
