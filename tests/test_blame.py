@@ -1,7 +1,6 @@
 """Who is to blame for waits for locks and the GIL."""
 
 import re
-import signal
 import socket
 import threading
 import urllib.request
@@ -210,7 +209,7 @@ def test_on_a_flask_server_the_culprits_come_before_their_victims(lab, visit):
     done.set()
     for client in clients:
         client.join()
-    server.send_signal(signal.SIGINT)
+    server.terminate()
     finish(server)
 
     first, second, *_ = sorted(Recording(lab.out).report()["findings"][:2], key=lambda finding: finding["line"])

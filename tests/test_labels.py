@@ -1,7 +1,6 @@
 """Labels, and the middleware on real servers."""
 
 import json
-import signal
 import socket
 import sys
 import urllib.error
@@ -154,7 +153,7 @@ def test_middleware_reports_each_route(lab, framework):
     assert [get("/stream"), get("/fail"), get("/secret-1"), get("/secret-2")] == [b"xxx", 500, 404, 404]
     recording = Recording(lab.out)
     eventually(lambda: sum(route["count"] for route in recording.report()["routes"]) == 104)
-    server.send_signal(signal.SIGINT)
+    server.terminate()
     screen = finish(server).stderr
 
     routes = {route["route"]: route for route in recording.report()["routes"]}

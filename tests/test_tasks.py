@@ -124,6 +124,8 @@ def test_the_call_that_blocks_a_server_is_named(lab, run):
             for line in [b"slow\\n", *[b"quick\\n"] * 20] * 4 + [b"busy\\n"]:
                 writer.write(line)
                 await reader.readline()
+            writer.close()
+            await asyncio.sleep(0.05)
         {run}(main())
     """
     recording = lab.profile(source)

@@ -70,7 +70,7 @@ def test_top_browses_another_profilers_file(lab):
 
 
 LIVE = """
-import signal, sys, time
+import signal, sys, time; signal.signal(signal.SIGINT, signal.default_int_handler)
 print("is a terminal:", sys.stdout.isatty())
 for number in range(3000): print("line", number)
 try:

@@ -89,6 +89,10 @@ def _watching(destination: "Output", title: str) -> contextlib.AbstractContextMa
 
 def _exit_like(status: int) -> NoReturn:
     """Die of the program's signal, if it had one, since shells and supervisors tell that from an exit."""
+    try:
+        sys.stderr.flush()
+    except OSError:  # Nobody reads it. Another failure at exit would put 120 in place of the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     if status < 0:
         import resource
 

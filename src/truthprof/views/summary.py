@@ -51,7 +51,11 @@ def _facts(tally: Tally, with_basis: bool) -> list[str]:
         return [*elapsed, *crowd, total] + [f"other metrics: {', '.join(others)}"] * bool(others)
     cpu, native = profile.total("cpu"), profile.total("native") if profile.has("native") else 0
     peak = profile.peak_resident()
-    facts = [*elapsed, f"{seconds(cpu)} CPU" + (f" ({native / cpu:.0%} native)" if native > _MUCH_NATIVE * cpu else "")]
+    facts = [
+        *elapsed,
+        f"{seconds(cpu)} CPU"
+        + (f" ({native / cpu:.0%} native)" if native > _MUCH_NATIVE * max(cpu, profile.elapsed) else ""),
+    ]
     facts += [f"peak {amount(peak, 'bytes')} resident", *crowd] if peak else crowd
     if with_basis and (tally.metric != "wall" or abs(tally.total - profile.elapsed) > 0.05 * profile.elapsed):
         kind = {"wall": "thread time", "cpu": "CPU time"}.get(tally.metric, tally.metric)
