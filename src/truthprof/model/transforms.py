@@ -18,18 +18,17 @@ _ALL_HIDDEN = Frame("[hidden]")
 
 def focus(profile: Profile, pattern: re.Pattern[str]) -> Profile:
     """Keep the stacks that have a matching frame."""
-    return leave_out(profile, ~_passes_through(profile, pattern))
+    return through(profile, _matcher(pattern))
 
 
 def through(profile: Profile, chosen: Callable[[Frame], bool]) -> Profile:
     """Keep the stacks that have a chosen frame."""
-    marked = np.array(list(map(chosen, profile.frames)), bool)
-    return leave_out(profile, ~profile.stacks.containing(marked)[profile.samples.stack])
+    return leave_out(profile, ~_passes_through(profile, chosen))
 
 
 def ignore(profile: Profile, pattern: re.Pattern[str]) -> Profile:
     """Leave out the stacks that have a matching frame."""
-    return leave_out(profile, _passes_through(profile, pattern))
+    return leave_out(profile, _passes_through(profile, _matcher(pattern)))
 
 
 def leave_out(profile: Profile, rows: Flags) -> Profile:
@@ -38,7 +37,8 @@ def leave_out(profile: Profile, rows: Flags) -> Profile:
 
 def hide(profile: Profile, pattern: re.Pattern[str]) -> Profile:
     """Take matching frames out of every stack. Their time passes to their callers."""
-    hidden = _with_frames(profile, np.where(_matching(profile, pattern), DROPPED, np.arange(len(profile.frames))))
+    matching = _marked(profile, _matcher(pattern))
+    hidden = _with_frames(profile, np.where(matching, DROPPED, np.arange(len(profile.frames))))
     emptied = (hidden.samples.stack == NO_STACK) & (profile.samples.stack != NO_STACK)
     return replace(
         hidden.with_stack_ids(np.where(emptied, len(hidden.stacks), hidden.samples.stack)),
@@ -142,15 +142,19 @@ def with_unit(profile: Profile, size: float, unit: Unit) -> Profile:
     return replace(profile, samples=samples, units={name: unit})
 
 
-def _matching(profile: Profile, pattern: re.Pattern[str]) -> Flags:
+def _matcher(pattern: re.Pattern[str]) -> Callable[[Frame], bool]:
     def matches(frame: Frame) -> bool:
         return any(map(pattern.search, (frame.function, frame.file, f"{frame.file}:{frame.line}")))
 
-    return np.array([matches(frame) for frame in profile.frames], bool)
+    return matches
 
 
-def _passes_through(profile: Profile, pattern: re.Pattern[str]) -> Flags:
-    return profile.stacks.containing(_matching(profile, pattern))[profile.samples.stack]
+def _marked(profile: Profile, chosen: Callable[[Frame], bool]) -> Flags:
+    return np.array(list(map(chosen, profile.frames)), bool)
+
+
+def _passes_through(profile: Profile, chosen: Callable[[Frame], bool]) -> Flags:
+    return profile.stacks.containing(_marked(profile, chosen))[profile.samples.stack]
 
 
 def _with_frames(profile: Profile, new_frame: Ids) -> Profile:
