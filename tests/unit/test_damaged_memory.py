@@ -110,14 +110,14 @@ def test_garbage_in_tasks_labels_and_locks_never_raises(rate):
         return len(tasks.sample(20)[0]), reader.labels, locks.is_held_by(id(lock), reader)
 
     async def main():
-        waiting = asyncio.gather(*(asyncio.sleep(100) for _ in range(5)))
+        waiting = asyncio.gather(*(asyncio.sleep(100) for _ in range(5)), return_exceptions=True)
         await asyncio.sleep(0)
         states.poll()
         reader.states = [state for state in states.known.values() if state[2] == threading.get_native_id()]
         with lock, truthprof.label(a=1):
-            assert look() == (5, "\0a=1\0", True)
+            assert (whole := look()) == (5, "\0a=1\0", True)
             memory.rate = rate
-            assert len({look() for _ in range(300)}) > 1
+            assert {look() for _ in range(300)} != {whole}
         waiting.cancel()
 
     asyncio.run(main())

@@ -62,6 +62,8 @@ class Code(dict[int, Site | None]):
         self._handlers: list[tuple[int, int, int]] | None = None
         self._size = 2 * member(layout.object_size)
         self._entry = member(layout.code_first_traceable, 4)
+        if 2 * self._entry >= self._size:  # Every frame would look as if it had not started.
+            raise Unreadable
         self.found_at = time.monotonic_ns()
 
         # These members never change, and from 3.12 on they include a serial number.
@@ -155,8 +157,12 @@ class CodeCache(dict[int, Code]):
             return set()
         replaced = {reference for reference, code in cached.items() if not self._unchanged([code])}
         for reference in replaced:
-            self._footprint -= self.pop(reference).footprint()
+            self.forget(reference)
         return replaced
+
+    def forget(self, reference: int) -> None:
+        if reference in self:
+            self._footprint -= self.pop(reference).footprint()
 
     def _unchanged(self, codes: Iterable[Code]) -> bool:
         expected = b"".join([code.expected for code in codes])

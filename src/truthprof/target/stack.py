@@ -295,6 +295,7 @@ class StackReader:
             try:
                 sites.append(codes[code][at] if owner < _SHIM else None)
             except Unreadable:
+                codes.forget(code)  # It may have been misread in a member that no check covers.
                 if sites[-1:] != [UNREAD_SITE]:
                     sites.append(UNREAD_SITE)
         if not rooted:
