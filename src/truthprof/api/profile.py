@@ -13,7 +13,7 @@ from truthprof.formats import loading
 from truthprof.model import profile as model
 from truthprof.model import transforms
 from truthprof.model.tally import Row, Tally
-from truthprof.model.vocabulary import Grouping
+from truthprof.model.vocabulary import Grouping, Unit
 from truthprof.views import as_json
 from truthprof.views.findings import FINDINGS_SHOWN, Finding, find
 from truthprof.views.trust import Trust, assess
@@ -45,7 +45,7 @@ class Profile:
         return as_json.known(self._data.elapsed)
 
     @property
-    def metrics(self) -> Mapping[str, model.Unit]:
+    def metrics(self) -> Mapping[str, Unit]:
         """Each metric's unit."""
         return dict(self._data.units)
 

@@ -7,19 +7,22 @@ import click
 
 from truthprof.cli.attach import attach
 from truthprof.cli.audit import audit
+from truthprof.cli.causal import causal
+from truthprof.cli.compare import compare
 from truthprof.cli.completion import completion
 from truthprof.cli.diff import diff
 from truthprof.cli.dump import dump
 from truthprof.cli.export import export
 from truthprof.cli.report import report
 from truthprof.cli.run import run
+from truthprof.cli.scale import scale
 from truthprof.cli.shared import complain
 from truthprof.cli.top import top
 from truthprof.errors import TruthprofError
 
 
 @click.group(
-    commands=[run, attach, top, report, diff, export, dump, audit, completion],
+    commands=[run, attach, top, report, diff, export, dump, scale, causal, compare, audit, completion],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="truthprof", prog_name="truthprof")

@@ -29,6 +29,10 @@ class _RunCommand(PageCommand):
 @recording_options
 @html_option
 @click.option("--locks", is_flag=True, help="Also find who holds a lock after a bare acquire(), by instrumenting.")
+@click.option("--tables", is_flag=True, help="Also sample the dicts and sets that are alive: size, waste, collisions.")
+@click.option("--calls", is_flag=True, help="Count every function's calls, exactly, instead of timing them.")
+@click.option("--callers", is_flag=True, help="As --calls, and by caller too.")
+@click.option("--trace", multiple=True, metavar="FUNCTION", help="Also time each of its calls.")
 @click.option("--live", is_flag=True, help="Watch it as it runs. What it prints is shown when the view closes.")
 @click.option("-m", "is_module", is_flag=True, help="Run a module, as `python -m` does.")
 @click.argument(

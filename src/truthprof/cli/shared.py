@@ -14,7 +14,8 @@ from truthprof.model.text import printable
 from truthprof.record.options import MAX_RATE, CaptureMode, Options, Priority
 
 if TYPE_CHECKING:
-    from truthprof.model.profile import Profile, Unit
+    from truthprof.model.profile import Profile
+    from truthprof.model.vocabulary import Unit
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

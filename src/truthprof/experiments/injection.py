@@ -32,7 +32,9 @@ class Injection:
     def __init__(self, sites: Sequence[Site], share: float | None, folder: Path) -> None:
         self._count, self._totals = len(sites), folder / "totals"
         self._totals.mkdir()
-        self.environment = probe_environment("slowdown", sites=sites, share=share, folder=str(self._totals))
+        self.environment = probe_environment(
+            {"slowdown": {"sites": sites, "share": share, "folder": str(self._totals)}}
+        )
 
     def accounts(self) -> list[Account]:
         sums = np.zeros((self._count, len(COLUMNS)))

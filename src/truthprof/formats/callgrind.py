@@ -12,9 +12,10 @@ from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.units import FINE_UNITS, parse_size
 from truthprof.model.arrays import first_of_each, sum_by
 from truthprof.model.callgraph import CallGraph, calls_of
-from truthprof.model.profile import Frame, Profile, Unit
+from truthprof.model.profile import Frame, Profile
 from truthprof.model.stacks import NO_STACK, Tree
 from truthprof.model.text import printable
+from truthprof.model.vocabulary import Unit
 
 NAME = "callgrind"
 

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.units import FINE_UNITS
 from truthprof.model.arrays import Floats, Ids
-from truthprof.model.profile import Frame, Known, Profile, Provenance, Thread, Unit, rows_of
+from truthprof.model.profile import Frame, Known, Profile, Provenance, Thread, rows_of
 from truthprof.model.stacks import NO_STACK, Stacks
+from truthprof.model.vocabulary import Unit
 
 MAX_DEPTH = 250_000
 MAX_STACKS = 50_000_000

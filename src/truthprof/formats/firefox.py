@@ -8,9 +8,10 @@ import msgspec
 from truthprof.formats.draft import Numbering
 from truthprof.formats.outline import Outline, Track
 from truthprof.model.origin import Origin, origin_of
-from truthprof.model.profile import Profile, Unit
+from truthprof.model.profile import Profile
 from truthprof.model.stacks import NO_STACK
 from truthprof.model.text import well_formed
+from truthprof.model.vocabulary import Unit
 
 _WEIGHTS: dict[Unit, tuple[str, int]] = {
     "seconds": ("tracing-ms", 1000),

@@ -11,9 +11,10 @@ from truthprof.formats.draft import Draft, Metric, Numbering, Paths
 from truthprof.formats.outline import Outline
 from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.units import size_or_count
-from truthprof.model.profile import Frame, Profile, Thread, Unit
+from truthprof.model.profile import Frame, Profile, Thread
 from truthprof.model.stacks import NO_STACK, Stacks, Tree
 from truthprof.model.text import well_formed
+from truthprof.model.vocabulary import Unit
 
 NAME = "speedscope"
 

@@ -2,7 +2,7 @@
 
 import re
 
-from truthprof.model.profile import Unit
+from truthprof.model.vocabulary import Unit
 
 _TIMES = {
     1e-9: ("ns", "nanosecond"),

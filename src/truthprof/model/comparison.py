@@ -11,10 +11,10 @@ from truthprof.model.arrays import Flags, Floats, first_of_each, sum_by
 from truthprof.model.idleness import idle_rows
 from truthprof.model.noise import Side, count_comparisons, differs_overall, judge
 from truthprof.model.origin import Origin, origin_of
-from truthprof.model.profile import Frame, Profile, Unit
+from truthprof.model.profile import Frame, Profile
 from truthprof.model.statistics import Estimate, variances
 from truthprof.model.transforms import leave_out
-from truthprof.model.vocabulary import UNSAMPLED, State
+from truthprof.model.vocabulary import UNSAMPLED, State, Unit
 
 Grain = Literal["function", "line"]
 

@@ -9,8 +9,8 @@ import numpy as np
 from truthprof.errors import TruthprofError
 from truthprof.model.arrays import Flags, Floats, Ids, constant, is_constant, joined, sum_by, taken
 from truthprof.model.stacks import NO_STACK, Stacks, look_up
+from truthprof.model.vocabulary import Unit
 
-Unit = Literal["seconds", "bytes", "count"]
 #: A sample taken more than this many seconds after its instant is late.
 LATE = 200e-6
 NO_JOB = -1
@@ -58,6 +58,8 @@ class Samples:
     lateness: Floats
     #: The share of the row's weight that could really belong to any stack.
     doubt: Floats
+    #: For an event, the probability with which it was sampled. It is 0 for an instant, which is one of countless.
+    chance: Floats
     #: An index into the profile's `label_sets`, and one into its `jobs` or else NO_JOB.
     labels: Ids
     job: Ids
@@ -87,7 +89,7 @@ class Samples:
 
 
 _COLUMNS = [column.name for column in fields(Samples) if column.name != "weights"]
-_USUAL = {"observations": 1.0, "lateness": 0.0, "doubt": 0.0, "job": NO_JOB, "holder": NO_STACK}
+_USUAL = {"observations": 1.0, "lateness": 0.0, "doubt": 0.0, "chance": 0.0, "job": NO_JOB, "holder": NO_STACK}
 
 
 def rows_of(weights: Mapping[str, Floats], **columns: Any) -> Samples:
@@ -167,6 +169,9 @@ class Profile:
     resident: Resident = field(default_factory=Resident)
     #: The metrics that only some of the samples count towards. Their totals are estimates too.
     partial: frozenset[str] = frozenset()
+    #: The metrics whose events were each sampled by themselves, and the mean weight from one sample to the next.
+    #: That is 0 for one that is exact.
+    gaps: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def default_metric(self) -> str:

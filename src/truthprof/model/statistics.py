@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
 
 def moments(samples: Samples, weights: Floats) -> list[Floats]:
     """The per-row quantities whose sums over a group of rows give that group's interval."""
-    squares = divide(weights * weights, samples.observations)
+    squares = divide(weights * weights, samples.observations) * (1 - samples.chance)
     late = samples.lateness > LATE
     # The kernel gives each thread's time in each state, so lateness can only misplace time within one.
     kind = (samples.thread * len(State) + samples.state) * 2 + (samples.observations > 1)
@@ -58,6 +58,17 @@ def margins(part: Floats, whole: Floats) -> tuple[Floats, Floats]:
     below = np.hypot(below, doubt)
     above = np.hypot(above, all_doubt - doubt)
     return np.minimum(below, weight), np.minimum(above, np.maximum(all_weight - weight, 0))
+
+
+def event_margins(part: Floats, gap: float) -> tuple[Floats, Floats]:
+    """As `margins`, for events that were each sampled by themselves, so that no whole is known.
+
+    It is the score interval of a Poisson count: each further unit of true weight would add `gap` to the variance.
+    """
+    weight, squares, *_ = part
+    lean = _Z**2 * gap / 2
+    reach = np.sqrt(_Z**2 * squares + lean**2)
+    return np.minimum(reach - lean, weight), reach + lean
 
 
 def _wilson(

@@ -12,7 +12,7 @@ from truthprof.model.arrays import Flags, Floats, Ids, first_of_each, sum_by
 from truthprof.model.idleness import idle_rows, idle_threads
 from truthprof.model.profile import Frame, Profile, Thread
 from truthprof.model.stacks import Stacks, look_up
-from truthprof.model.statistics import Estimate, margins, moments
+from truthprof.model.statistics import Estimate, event_margins, margins, moments
 from truthprof.model.transforms import leave_out
 from truthprof.model.vocabulary import ARGUMENTS, SYSCALL, THREAD_STATE, Grouping
 
@@ -59,6 +59,9 @@ class Tally:
     def estimate(self, rows: Flags) -> Estimate:
         rows = rows & (self.profile.samples.stack >= 0)
         return Estimate(*self._estimates(lambda values: np.array([values[rows].sum()]))[0].tolist())
+
+    def whole_estimate(self) -> Estimate:
+        return self.estimate(np.ones(len(self.weights), bool))
 
     def rows(self, grouping: Grouping, limit: int | None = None) -> list[Row]:
         """Ordered by their own weight, and then by their inclusive weight."""
@@ -165,6 +168,9 @@ class Tally:
         value = add_up(self.weights)
         if not self.profile.known.quality:
             return np.column_stack([value, value * np.nan, value * np.nan])
+        if self.metric in self.whole.gaps:
+            below, above = event_margins(np.array([value, add_up(self.moments[1])]), self.whole.gaps[self.metric])
+            return np.column_stack([value, value - below, value + above])
         below, above = np.zeros_like(value), np.zeros_like(value)
         for rows in self._populations:
             columns = [column * rows for column in self.moments]

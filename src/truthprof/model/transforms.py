@@ -9,9 +9,9 @@ import numpy as np
 from truthprof.errors import TruthprofError
 from truthprof.model.activity import NAMES, Activity, activities
 from truthprof.model.arrays import Flags, Ids, divide, first_of_each
-from truthprof.model.profile import Frame, LabelSet, Profile, Thread, Unit
+from truthprof.model.profile import Frame, LabelSet, Profile, Thread
 from truthprof.model.stacks import DROPPED, NO_STACK
-from truthprof.model.vocabulary import THREAD_STATE
+from truthprof.model.vocabulary import THREAD_STATE, Unit
 
 _ALL_HIDDEN = Frame("[hidden]")
 
@@ -73,9 +73,8 @@ def clip_time(profile: Profile, since: float, until: float) -> Profile:
     """Keep what lies between two times, in seconds from the start. Rows across an edge keep their share."""
     if not profile.known.timeline:
         raise TruthprofError(f"this {profile.provenance.capture} file does not say when things happened")
-    samples = profile.samples.select(
-        (profile.samples.start < until) & (profile.samples.start + profile.samples.duration > since)
-    )
+    samples = profile.samples
+    samples = samples.select((samples.start < until) & (samples.start + samples.duration > since))
     start = np.maximum(samples.start, since)
     duration = np.minimum(samples.start + samples.duration, until) - start
     kept = divide(duration, samples.duration, 1)

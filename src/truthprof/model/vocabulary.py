@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import Literal
 
+Unit = Literal["seconds", "bytes", "count"]
 Grouping = Literal["function", "line", "stack", "thread", "label", "state", "syscall", "args"]
 
 
@@ -49,4 +50,6 @@ UNSAMPLED = "[unsampled]"
 NO_PYTHON_FRAME = "[no Python frame]"
 GC = "[gc]"
 TASK = "[task]"
+#: Our own work inside the program. A recording is read without it.
+PROBE = "[probe]"
 UNKNOWN_HOLDER = "[unknown holder]"

@@ -3,11 +3,11 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from truthprof.formats.tprof.schema import NO_PARENT, OPTIONAL_COLUMNS, Block, decode_text, encode_text
-from truthprof.model.vocabulary import GC, NO_PYTHON_FRAME, TASK_WALL, Cause
+from truthprof.model.vocabulary import GC, NO_PYTHON_FRAME, PROBE, TASK_WALL, Cause, Unit
 from truthprof.probe.mailbox import END
 from truthprof.record.messages import NOBODY, Batch, Sample
 from truthprof.record.sources import Sources
@@ -23,9 +23,18 @@ _NO_FRAME, _GC_FRAME = marker(NO_PYTHON_FRAME), marker(GC)
 _MAX_STACKS, _MAX_FRAMES, _MAX_LINETABLE_BYTES = 150_000, 25_000, 8 << 20
 #: What labels and middleware put between the program's own frames.
 _WRAPPERS, _HIDDEN = re.compile(r"/truthprof/probe/(labels|locks|mailbox|middleware|wrapping)\.py$"), -1
+_PROBES = re.compile(r"/truthprof/probe/(line|tables|heap|sampling)\.py$")
 _MAX_FILES = 25_000
 _LONGEST_LABEL = 500
 _JOB_BITS = (1 << 63) - 1
+
+
+class Place(NamedTuple):
+    thread: int
+    time: int
+    stack: int
+    labels: int
+    job: int
 
 
 class _Thread:
@@ -54,6 +63,8 @@ class Encoder:
         self._threads: dict[int, _Thread] = {}
         self._sampler_numbers = itertools.count()
         self._loops: dict[tuple[int, int], int] = {}
+        self._probed: dict[tuple[int, int], int] = {}
+        self._gaps: dict[str, float] = {}
         self._resources: dict[tuple[int, int], int] = {}
         self._resource_ids = itertools.count(1)
         #: By process, if native frames are wanted.
@@ -73,6 +84,8 @@ class Encoder:
             self._strings.clear()
         if len(self._resources) > _MAX_STACKS:
             self._resources.clear()
+        if len(self._probed) > _MAX_FRAMES:
+            self._probed.clear()
         if len(self._stacks) > _MAX_STACKS:
             self._stacks.clear()
         if len(self._sites) > _MAX_FRAMES or self._linetable_bytes > _MAX_LINETABLE_BYTES:
@@ -113,6 +126,24 @@ class Encoder:
             self.block.names.append((number, self._string(f"[tasks of loop {len(self._loops)}]")))
         weight = stands_for * (end - start) / 1e9
         self._add_event(self._loops[pid, task.loop], pid, start, end, TASK_WALL, weight, 0, task.sites, task.labels)
+
+    def declare(self, metric: str, unit: Unit, gap: float = 0) -> None:
+        """A probe's metric, and the mean weight between its samples, if it is not exact. The largest gap counts."""
+        if gap > self._gaps.get(metric, -1):
+            self._gaps[metric] = gap
+            self.block.metrics.append((self._string(metric), unit, gap))
+
+    def locate(self, pid: int, tid: int, at: int, sites: Sequence[Site | None], text: str = "") -> Place:
+        """Numbers for where a probe's event happened."""
+        if (pid, tid) not in self._probed:
+            self._probed[pid, tid] = next(self._thread_ids)
+            self.block.threads.append((pid, tid, 0))
+        stack = self._extend([NO_PARENT], pid, sites)
+        return Place(self._probed[pid, tid], self.microseconds(at), stack, *self._labels(text))
+
+    def add_figure(self, metric: str, place: Place, weight: float, chance: float = 1) -> None:
+        """`weight` is already scaled up by the `chance` with which the event was sampled."""
+        self.block.figures.append((*place[:2], self._string(metric), *place[2:], weight, chance))
 
     def add_resident(self, pid: int, at: int, size: int) -> None:
         self.block.resident.append((pid, self.microseconds(at), size))
@@ -188,7 +219,7 @@ class Encoder:
             self._resources[pid, address] = next(self._resource_ids)
         return self._resources[pid, address]
 
-    def _extend(self, path: list[int], pid: int, sites: list[Site | None]) -> int:
+    def _extend(self, path: list[int], pid: int, sites: Sequence[Site | None]) -> int:
         stack = path[-1]
         for site in sites:
             if site:
@@ -214,6 +245,8 @@ class Encoder:
         function, file, first_line, linetable, instruction, awaits = site
         if _WRAPPERS.search(file):
             return _HIDDEN
+        if _PROBES.search(file):
+            return self._frame(pid, marker(PROBE))
         position = position_of(linetable, first_line, instruction)
         source = self._sources.line(pid, file, position.line) if file else ""
         if file not in self._files and len(self._files) < _MAX_FILES:

@@ -23,6 +23,15 @@ class Options(NamedTuple):
     arguments: tuple[str, ...] = ()
     #: Whether a launched program is made to note who acquires its locks.
     locks: bool = False
+    heap: bool = False
+    #: Bytes between samples of the heap. None adapts to their cost.
+    heap_mean: int | None = None
+    tables: bool = False
+    #: Whether calls are counted by function, and by caller too.
+    calls: bool = False
+    callers: bool = False
+    #: The functions whose every call is timed.
+    trace: tuple[str, ...] = ()
 
 
 def checked(options: Options) -> Options:

@@ -1,11 +1,32 @@
-"""Has a probe started in every Python that a command starts."""
+"""Has probes started in every Python that a command starts, and says what the recorder's side of one looks like."""
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from truthprof import probe
+
+#: By module of `probe`, the arguments of its `start`.
+Plans = Mapping[str, Mapping[str, Any]]
+
+
+class Attendant:
+    """The recorder's side of a probe. These are all called from the recorder's loop, and may use the encoder."""
+
+    #: The probes that a launched program is to start.
+    plans: Plans = MappingProxyType({})
+
+    def watch(self, pid: int) -> None:
+        """A Python process has been found."""
+
+    def step(self) -> None:
+        """Called before each block is written, and before a process that has ended is forgotten."""
+
+    def finish(self) -> None:
+        """The recording is about to be closed. Unless it was cut short, the program has ended."""
 
 
 def python_path_with(folder: Path) -> str:
@@ -13,7 +34,6 @@ def python_path_with(folder: Path) -> str:
     return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
-def probe_environment(name: str, **plan: Any) -> dict[str, str]:
-    """`plan` holds the arguments of the probe's `start`."""
+def probe_environment(plans: Plans) -> dict[str, str]:
     path = python_path_with(Path(probe.__file__).parent / "boot")
-    return {"TRUTHPROF_PROBE": json.dumps({"probe": name, **plan}), "PYTHONPATH": path}
+    return {"TRUTHPROF_PROBE": json.dumps(plans), "PYTHONPATH": path} if plans else {}

@@ -12,6 +12,7 @@ from truthprof.formats.tprof.schema import Facts, encode_text
 from truthprof.formats.tprof.writer import Writer
 from truthprof.model.text import printable
 from truthprof.model.vocabulary import TASK_WALL
+from truthprof.record.attendants import attendants_for
 from truthprof.record.counters import SWITCHES, available_counters
 from truthprof.record.encoder import Encoder
 from truthprof.record.family import Family
@@ -23,6 +24,7 @@ from truthprof.record.options import Options
 from truthprof.record.output import Output
 from truthprof.record.sources import Sources
 from truthprof.record.spawn import spawn_sampler
+from truthprof.record.switchboard import Switchboard
 from truthprof.target.procfs import GONE, list_ids, read_stat
 from truthprof.target.unwinding import load_libdw
 
@@ -72,6 +74,8 @@ class Session:
             counters, remarks = available_counters()
             self.encoder.block.facts.metrics += [*counters, SWITCHES]
             self.encoder.block.notes += remarks
+        self._switchboard = Switchboard(program if isinstance(program, int) else os.getpid())
+        self._attendants = attendants_for(options, self.encoder, self._switchboard)
         try:
             self._writer: Writer | None = Writer(output.descriptor)
         except OSError as error:
@@ -108,6 +112,7 @@ class Session:
                 if pid not in self._wait_statuses:
                     self._wait_statuses[pid] = os.waitpid(pid, 0)[1]
         finally:
+            self._switchboard.close()
             while signal.sigtimedwait(self._signals, 0):
                 pass
             signal.pthread_sigmask(signal.SIG_SETMASK, inheritance.signal_mask)
@@ -129,12 +134,14 @@ class Session:
         else:
             adopt_orphans()
             self._family = Family(os.getpid(), outsiders=list_ids("/proc"))
-        self._sampler = spawn_sampler(self._link, self._options, self._program, inheritance)
+        plans = {name: plan for attendant in self._attendants for name, plan in attendant.plans.items()}
+        self._sampler = spawn_sampler(self._link, self._options, self._program, inheritance, plans)
         first: Launched | Failed = self._link.recorder_end.recv()
         if isinstance(first, Failed):
             raise TruthprofError(first.message, first.status)
         inheritance.release()
         allow_many_files()
+        self._switchboard.start()
         self._root = first.pid
         self._family.ignore(self._sampler)
         self._family.add(self._root, None if self._attached else 0)
@@ -150,6 +157,7 @@ class Session:
                 break
             self._receive()
         if now - self._written_at >= _WRITE_EVERY and self._sampling:
+            self._attend()
             self._write()
         longest = _EARLY_NAP if now - self._began < _EARLY_FOR else _LONGEST_NAP
         nap = min(max((now - self._family.changed_at) * _NAP_SHARE, _SHORTEST_NAP), longest)
@@ -177,6 +185,8 @@ class Session:
         self._sources.add_process(order.pid, ran_before=order.cpu_counted is None)
         self.encoder.block.pythons.append((order.pid, order.runtime.layout.version))
         self._onlooker.add(order)
+        for attendant in self._attendants:
+            attendant.watch(order.pid)
         if self._options.native:
             from truthprof.record.native import NativeFrames
 
@@ -206,6 +216,7 @@ class Session:
                 if pid in self.encoder.native:
                     self.encoder.native.pop(pid).close()
                 self._onlooker.remove(pid)
+                self._attend()
                 self._sources.remove_process(pid)
                 if not problem:
                     self._family.add(pid, cpu_counted)  # After an exec it may be a Python again.
@@ -218,8 +229,15 @@ class Session:
                 self._sampling, self._stopping = False, True
                 for refusal in self._family.refusals():
                     self._handle(refusal)
+                self._switchboard.close()
+                for attendant in self._attendants:
+                    attendant.finish()
                 self.encoder.finish()
                 self._write()
+
+    def _attend(self) -> None:
+        for attendant in self._attendants:
+            attendant.step()
 
     def _write(self) -> None:
         self._written_at = time.monotonic()

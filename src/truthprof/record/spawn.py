@@ -17,12 +17,14 @@ from truthprof.record.messages import Failed, Launched, Link
 from truthprof.record.modes import open_capture
 from truthprof.record.options import Options
 from truthprof.record.priority import become_punctual
-from truthprof.record.probing import probe_environment
+from truthprof.record.probing import Plans, probe_environment
 from truthprof.record.registers import choose_method
 from truthprof.record.sampler import Sampler
 
 
-def spawn_sampler(link: Link, options: Options, program: Sequence[str] | int, inheritance: Inheritance) -> int:
+def spawn_sampler(
+    link: Link, options: Options, program: Sequence[str] | int, inheritance: Inheritance, plans: Plans
+) -> int:
     """`program` is a command to launch, or the id of a process that runs already."""
     if pid := os.fork():
         link.sampler_end.close()
@@ -30,7 +32,7 @@ def spawn_sampler(link: Link, options: Options, program: Sequence[str] | int, in
     try:
         link.recorder_end.close()
         with contextlib.suppress(EOFError, ConnectionError):
-            _serve(link, options, program, inheritance)
+            _serve(link, options, program, inheritance, plans)
     except BaseException:
         traceback.print_exc()
     finally:
@@ -38,14 +40,14 @@ def spawn_sampler(link: Link, options: Options, program: Sequence[str] | int, in
         os._exit(0)
 
 
-def _serve(link: Link, options: Options, program: Sequence[str] | int, inheritance: Inheritance) -> None:
+def _serve(link: Link, options: Options, program: Sequence[str] | int, inheritance: Inheritance, plans: Plans) -> None:
     try:
         capture = open_capture(options.capture)
         native = choose_method(options.capture) if options.native else None
         if isinstance(program, int):
             pid = program
         else:
-            child = launch(program, inheritance, probe_environment("locks") if options.locks else {})
+            child = launch(program, inheritance, probe_environment(plans))
             pid, child.returncode = child.pid, 0  # Else Popen would collect the status when it is freed.
     except TruthprofError as error:
         link.sampler_end.send(Failed(str(error), error.status))

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import struct
+import threading
 from typing import Protocol
 
 #: Packs (address, size) as the kernel's iovec. Spans are kept packed so that a repeated read is one call.
@@ -35,7 +36,10 @@ def read_word(memory: Memory, address: int) -> int:
 
 
 class _Buffer:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int = 1 << 16) -> None:
+        self.resize(size)
+
+    def resize(self, size: int) -> None:
         self.size = size
         self._storage = ctypes.create_string_buffer(size)
         self.view = memoryview(self._storage).cast("B")
@@ -43,18 +47,27 @@ class _Buffer:
         self.span = SPAN.pack(self.address, size)
 
 
+class _Buffers(threading.local):
+    """Shared by all the processes that a thread reads, so that a thousand cost no more memory or cache than one."""
+
+    def __init__(self) -> None:
+        self.pair = _Buffer(), _Buffer()
+
+
+_buffers = _Buffers()
+
+
 class ProcessMemory:
-    # Shared by all processes, so that a thousand of them cost no more memory or cache than one.
-    _gathered = _Buffer(1 << 16)
-    _single = _Buffer(1 << 16)
+    """For the use of the thread that made it."""
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
+        self._gathered, self._single = _buffers.pair
 
     def gather(self, spans: bytes, size: int) -> memoryview:
         buffer = self._gathered
         if size > buffer.size:
-            buffer = ProcessMemory._gathered = _Buffer(2 * size)
+            buffer.resize(2 * size)
         count = len(spans) >> 4
         if count > _MAX_SPANS:
             return buffer.view[: self._gather_in_batches(spans, buffer)]

@@ -11,6 +11,7 @@ from truthprof.model.vocabulary import Grouping
 from truthprof.views.details import Details
 from truthprof.views.findings import Finding, find
 from truthprof.views.jobs import JobGroup, job_groups
+from truthprof.views.topics import topic_fields
 from truthprof.views.trust import assess
 
 _MOST_JOBS = 200
@@ -27,6 +28,7 @@ def report(
         "unit": everything.unit,
         "metrics": dict(everything.profile.units),
         "total": everything.total,
+        **_bounds(everything.whole_estimate()),
         "elapsed": known(everything.profile.elapsed),
         "idle": shown.folded,
         "peak_resident": everything.profile.peak_resident(),
@@ -46,6 +48,7 @@ def report(
         "tests": [
             {"test": group.name} | _jobs(group) for group in job_groups(everything.profile, "test", _MOST_JOBS)[0]
         ],
+        **topic_fields(shown),
         "rows": [row_fields(row) for row in everything.rows(grouping, rows)],
     }
 

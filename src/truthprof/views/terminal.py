@@ -10,10 +10,11 @@ from truthprof.model.profile import Profile
 from truthprof.model.tally import Row, Tally
 from truthprof.model.text import printable
 from truthprof.model.vocabulary import Grouping
-from truthprof.views.captions import Caption, Code, Section, captions, folding, job_sections, loop_sections
+from truthprof.views.captions import Caption, Code, Section, captions, folding, job_sections
 from truthprof.views.findings import find
 from truthprof.views.jobs import JOBS_SHOWN
 from truthprof.views.summary import Summary, summarise
+from truthprof.views.topics import topic_sections
 from truthprof.views.wording import amount, place, share
 
 _SHOWN_AT_EACH_END = 20
@@ -26,7 +27,7 @@ def show_findings(console: Console, tally: Tally, limit: int | None, hint: str |
     if lines := captions(find(tally, limit), tally.total):
         show_captions(console, lines)
         console.print()
-    _show_sections(console, loop_sections(tally), "")
+    _show_sections(console, topic_sections(tally), "")
     for key in ("route", "test") if tally.metric == "wall" else ():
         _show_sections(console, *job_sections(tally.profile, key, limit and max(limit, JOBS_SHOWN)))
     _show_footer(console, folding(tally), hint)

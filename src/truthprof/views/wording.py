@@ -7,10 +7,9 @@ from pathlib import Path, PurePosixPath
 from rich.filesize import decimal
 
 from truthprof.model.origin import import_path
-from truthprof.model.profile import Unit
 from truthprof.model.statistics import Estimate
 from truthprof.model.text import printable
-from truthprof.model.vocabulary import GC, NO_PYTHON_FRAME, TASK, UNKNOWN_HOLDER, UNREAD, UNSAMPLED
+from truthprof.model.vocabulary import GC, NO_PYTHON_FRAME, TASK, UNKNOWN_HOLDER, UNREAD, UNSAMPLED, Unit
 
 MEANINGS = {
     NO_PYTHON_FRAME: "the interpreter starting or shutting down, or a native thread",
@@ -37,7 +36,7 @@ def amount(value: float, unit: Unit) -> str:
 def share(estimate: Estimate, total: float) -> str:
     """A percentage and, in points, the larger of its two margins, or both if they are far apart."""
     value, low, high = (100 * min(bound / total, 1) for bound in estimate)
-    if math.isnan(low):
+    if math.isnan(low) or estimate.low == estimate.high:
         return f"{_points(value):>3}%"
     below, above = max(value - low, 0.1), max(high - value, 0.1)
     if abs(above - below) > max(1, min(below, above)):

@@ -7,11 +7,14 @@ from itertools import chain
 import numpy as np
 
 from truthprof.formats.tprof.columns import Columns
+from truthprof.formats.tprof.hash_tables import SampledTable
 from truthprof.formats.tprof.schema import Block, Facts, decode_text
-from truthprof.model.arrays import Ids
+from truthprof.model.arrays import Floats, Ids
 from truthprof.model.profile import Frame, LabelSet, Thread
 from truthprof.model.stacks import NO_STACK
-from truthprof.model.vocabulary import Cause, State
+from truthprof.model.vocabulary import Cause, State, Unit
+
+_REALS_AT_THE_END = {"events": 1, "figures": 2}
 
 
 class Contents:
@@ -26,7 +29,10 @@ class Contents:
         self.last_pauses = 0
         self.samples = Columns(samples_per_byte)
         self._columns: dict[str, array[int]] = defaultdict(lambda: array("q"))
-        self.event_weights = array("d")
+        self._reals: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        #: The metrics that probes have declared, each with its unit and its largest gap.
+        self.declared: dict[str, tuple[Unit, float]] = {}
+        self.tables: list[SampledTable] = []
         self.label_sets: list[LabelSet] = [{}]
         self.sources: dict[str, int | str] = {}
         self.begins: int | None = None
@@ -51,9 +57,13 @@ class Contents:
             self.last_pauses += paused
         for name in ("jobs", "holders", "resident"):
             columns[name].extend(chain.from_iterable(getattr(block, name)))
-        for event in block.events:
-            columns["events"].extend(event[:-1])
-            self.event_weights.append(event[-1])
+        for name, reals in _REALS_AT_THE_END.items():
+            for row in getattr(block, name):
+                columns[name].extend(row[:-reals])
+                self._reals[name].extend(row[-reals:])
+        for text, unit, gap in block.metrics:
+            self.declared[strings[text]] = unit, max(gap, self.declared.get(strings[text], (unit, 0))[1])
+        self.tables += block.tables
         self.label_sets += [{strings[key]: strings[value] for key, value in pairs} for pairs in block.label_sets]
         self.sources |= {strings[file]: checksum for file, checksum in block.files}
         self.sources |= {strings[file]: strings[text] for file, text in block.texts}
@@ -65,6 +75,10 @@ class Contents:
 
     def column(self, name: str) -> Ids:
         return np.frombuffer(self._columns[name], np.int64)
+
+    def reals(self, name: str) -> Floats:
+        """The numbers at the end of each entry, which `column` leaves out."""
+        return np.array(self._reals[name]).reshape(-1, _REALS_AT_THE_END[name])
 
     def check(self, taken: dict[str, Ids], clocks: Ids) -> None:
         column = self.column
@@ -84,10 +98,14 @@ class Contents:
             (column("events")[2::8], np.inf),
             (column("events")[4::8], len(parents)),
             (column("events")[5::8], len(self.label_sets)),
+            (column("figures")[0::6], len(self.threads)),
+            (column("figures")[3::6], len(parents)),
+            (column("figures")[4::6], len(self.label_sets)),
             (column("jobs")[2::4], np.inf),
             (column("jobs")[3::4], len(self.label_sets)),
         ]
         in_range = all(((values >= 0) & (values < limit)).all() for values, limit in ranges)
-        sound_weights = all(0 <= weight < 1e30 for weight in self.event_weights)
+        reals = [*map(self.reals, _REALS_AT_THE_END), np.array([gap for _, gap in self.declared.values()])]
+        sound_weights = all(((values >= 0) & (values < 1e30)).all() for values in reals)
         if not (in_range and sound_weights and len(column("stack_frame")) == len(parents)):
             raise ValueError

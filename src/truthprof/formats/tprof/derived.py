@@ -8,9 +8,9 @@ import numpy as np
 
 from truthprof.model.arrays import Flags, Floats, Ids, constant, sum_by
 from truthprof.model.blame import Tenures, assign
-from truthprof.model.profile import Samples, Unit, rows_of
+from truthprof.model.profile import Samples, rows_of
 from truthprof.model.stacks import NO_STACK
-from truthprof.model.vocabulary import TASK_WALL, Cause, State
+from truthprof.model.vocabulary import TASK_WALL, Cause, State, Unit
 
 #: A callback of an event loop that runs for this long, and is seen this often, blocks the loop.
 _LONG_STEP, _SEEN_OFTEN = 0.02, 3

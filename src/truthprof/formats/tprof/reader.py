@@ -5,6 +5,7 @@ import math
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +15,7 @@ from truthprof.errors import TruthprofError
 from truthprof.formats.tprof.blocks import read_blocks
 from truthprof.formats.tprof.contents import Contents
 from truthprof.formats.tprof.derived import Events, units_of, with_events, with_loops, with_waits
+from truthprof.formats.tprof.figures import figure_rows
 from truthprof.formats.tprof.jobs import join_jobs
 from truthprof.formats.tprof.schema import decode_text
 from truthprof.formats.tprof.weighing import MICROSECOND, weigh
@@ -21,7 +23,7 @@ from truthprof.model.blame import tenures_from
 from truthprof.model.profile import Frame, Known, Profile, Provenance, Resident, Samples
 from truthprof.model.stacks import Stacks
 from truthprof.model.transforms import clip_time, ignore, restart_clock
-from truthprof.model.vocabulary import TASK_WALL, UNKNOWN_HOLDER, UNSAMPLED
+from truthprof.model.vocabulary import PROBE, TASK_WALL, UNKNOWN_HOLDER, UNSAMPLED
 
 #: The sample at each end of a `truthprof.profile` block may have been taken just outside it.
 _ENDS_OF_A_BLOCK = re.compile(r"/truthprof/api/recording\.py$")
@@ -59,6 +61,9 @@ def _profile(contents: Contents) -> Profile:
     tree = stacks.with_roots([len(frames) - 2, len(frames) - 1])
     if facts.metrics:
         samples = _with_derived_metrics(contents, samples, frames, tree, elapsed)
+    units = units_of(samples, facts.metrics)
+    if contents.declared:
+        samples = Samples.joined(samples, figure_rows(contents))
     number, start, duration, labels = contents.column("jobs").reshape(-1, 4).T
     times = start * MICROSECOND, duration * MICROSECOND
     samples, label_sets, jobs = join_jobs(samples, contents.label_sets, number, *times, labels)
@@ -70,19 +75,30 @@ def _profile(contents: Contents) -> Profile:
         tree,
         tuple(contents.threads),
         samples,
-        units_of(samples, facts.metrics),
+        {**units, **{name: unit for name, (unit, _) in contents.declared.items()}},
         Provenance(facts.capture, pythons, kernel_gap, cost, contents.finished, notes, contents.samples.thinning),
         Known(quality=True, sample_count=True, timeline=True),
         label_sets=label_sets,
         jobs=jobs,
         sources=dict(contents.sources),
         resident=_resident(contents),
-        partial=frozenset(samples.weights) - {"wall", "cpu", "blame", TASK_WALL},
+        partial=frozenset(units) - {"wall", "cpu", "blame", TASK_WALL},
+        gaps={name: gap for name, (_, gap) in contents.declared.items()},
     )
+    profile = _without_probes(profile)
     if contents.begins is None:
         return profile
     window = contents.begins, contents.until if contents.ends is None else contents.ends
     return restart_clock(clip_time(ignore(profile, _ENDS_OF_A_BLOCK), *(float(time * MICROSECOND) for time in window)))
+
+
+def _without_probes(profile: Profile) -> Profile:
+    """What a probe does, and its waits for the recorder, are our cost and not the program's time."""
+    if not any(frame.function == PROBE for frame in profile.frames):
+        return profile
+    rest = ignore(profile, re.compile(f"^{re.escape(PROBE)}$"))
+    taken = (profile.total("wall") - rest.total("wall")) / max(profile.total("cpu"), profile.elapsed)
+    return replace(rest, provenance=rest.provenance._replace(cost=(rest.provenance.cost or 0) + taken))
 
 
 def _with_derived_metrics(
@@ -97,7 +113,7 @@ def _with_derived_metrics(
     samples = with_loops(samples, tree.containing(awaits), tree.containing(calls_back), covered)
     thread, start, span, name, stack, labels, job, doubt = contents.column("events").reshape(-1, 8).copy().T
     names, metric = np.unique(name, return_inverse=True)
-    times, weight = (start * MICROSECOND, span * MICROSECOND), np.array(contents.event_weights)
+    times, weight = (start * MICROSECOND, span * MICROSECOND), contents.reals("events")[:, 0]
     events = Events(thread, *times, metric, stack, labels, job, doubt.astype(np.float64), weight)
     return with_events(samples, events, [contents.strings[name] for name in names.tolist()], contents.facts.metrics)
 

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import msgspec
 
+from truthprof.formats.tprof.hash_tables import SampledTable
+from truthprof.model.vocabulary import Unit
+
 MAGIC = b"\x89TPROF\r\n"
 VERSION = 1
 #: The magic, the version, and the length of the part of the file that has been written in full.
@@ -64,6 +67,9 @@ class Block(msgspec.Struct, omit_defaults=True):
     holders: list[tuple[int, int, int]] = []
     resident: list[tuple[int, int, int]] = []
     events: list[tuple[int, int, int, int, int, int, int, int, float]] = []
+    metrics: list[tuple[int, Unit, float]] = []
+    figures: list[tuple[int, int, int, int, int, int, float, float]] = []
+    tables: list[SampledTable] = []
     begins: int | None = None
     ends: int | None = None
     # One entry in each for every sample.

@@ -59,6 +59,7 @@ def _fresh_samples(contents: Contents, taken: dict[str, Ids], stacks: Stacks) ->
         observations=np.ones(len(span)),
         lateness=late,
         doubt=_stacks_named(contents, UNREAD, stacks)[stack].astype(np.float64),
+        chance=constant(0.0, len(span)),
         labels=taken["labels"],
         job=taken["job"],
         cause=taken["cause"],

@@ -1,4 +1,4 @@
-"""Starts a probe in every Python that has this folder on its path, which need not have truthprof installed."""
+"""Starts probes in every Python that has this folder on its path, which need not have truthprof installed."""
 
 import importlib
 import importlib.machinery
@@ -22,8 +22,8 @@ def _start() -> None:
     spec = importlib.machinery.ModuleSpec(_PACKAGE, None)
     spec.submodule_search_locations = [str(here.parent)]
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
-    plan = json.loads(os.environ["TRUTHPROF_PROBE"])
-    importlib.import_module(f"{_PACKAGE}.{plan.pop('probe')}").start(**plan)
+    for name, plan in json.loads(os.environ["TRUTHPROF_PROBE"]).items():
+        importlib.import_module(f"{_PACKAGE}.{name}").start(**plan)
 
 
 _start()

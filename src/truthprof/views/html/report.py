@@ -16,7 +16,7 @@ from truthprof.model.tally import Tally
 from truthprof.model.text import printable
 from truthprof.model.transforms import label_states
 from truthprof.model.vocabulary import Grouping
-from truthprof.views.captions import captions, folding, job_sections, loop_sections
+from truthprof.views.captions import captions, folding, job_sections
 from truthprof.views.diff import change_captions, conclusions, summarise_diff
 from truthprof.views.findings import FINDINGS_SHOWN, Finder
 from truthprof.views.html.cells import cell_columns, gather_cells
@@ -25,6 +25,7 @@ from truthprof.views.html.listing import listings
 from truthprof.views.html.page import render
 from truthprof.views.jobs import JOBS_SHOWN
 from truthprof.views.summary import summarise
+from truthprof.views.topics import topic_sections
 from truthprof.views.wording import MEANINGS, place
 
 _MOST_LABELS = 2000
@@ -44,7 +45,7 @@ def render_report(profile: Profile, metric: str, fold_idle: bool = True) -> str:
         page.fields() | {"showIdle": not fold_idle},
         title=printable(profile.title),
         screens=screens,
-        loops=loop_sections(first),
+        topics=topic_sections(first),
         jobs=[(key, *job_sections(profile, key, JOBS_SHOWN)) for key in ("route", "test")],
         function_of=page.function_of,
     )
@@ -156,6 +157,7 @@ class _Data:
                 {
                     "name": printable(tally.metric),
                     "unit": tally.unit,
+                    "gap": profile.gaps.get(tally.metric),
                     "cells": cell_columns(cells, tally, nodes, lane_of_thread),
                 }
                 for tally, cells in zip(self._tallies, self._cells, strict=True)

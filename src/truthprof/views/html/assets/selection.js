@@ -3,12 +3,13 @@
 const IDLE = 1, IN_IDLE_THREAD = 2, THINNED = 4;
 const currentMetric = () => data.metrics.find(({ name }) => name === state.metric) ?? data.metrics[0];
 
-const select = remembered(({ cells, unit }, from, to, lanes, label, idle) => {
+const select = remembered(({ cells, unit, gap }, from, to, lanes, label, idle) => {
   const since = from === "" ? -Infinity : +from, until = to === "" ? Infinity : +to, timed = from !== "" || to !== "";
   const chosenLanes = lanes && new Set(numbers(lanes));
   const labelled = label && new Set(data.labels.find(([name]) => name === label)?.[1]);
   const filtered = Boolean(timed || chosenLanes || labelled);
   const own = new Float64Array(nodeCount * SUMS), whole = new Float64Array(SUMS), one = new Float64Array(SUMS);
+  whole.gap = gap;
   const { start, duration, flags, node, sums } = cells;
   let total = 0;
   for (let cell = 0; cell < node.length; cell++) {

@@ -14,6 +14,10 @@ const sumsAt = (all, place) => all.subarray(place * SUMS, (place + 1) * SUMS);
 function estimate(part, whole) {
   const value = part[WEIGHT], total = whole[WEIGHT];
   if (!known.quality || !total) return { value, low: NaN, high: NaN };
+  if (whole.gap !== null) {
+    const lean = (Z ** 2 * whole.gap) / 2, reach = Math.sqrt(Z ** 2 * part[SQUARES] + lean ** 2);
+    return { value, low: Math.max(value + lean - reach, 0), high: value + lean + reach };
+  }
   const share = Math.min(value / total, 1), spread = share * (1 - share);
   const variance = part[SQUARES] * (1 - share) ** 2 + Math.max(whole[SQUARES] - part[SQUARES], 0) * share ** 2
     + whole[LATE_SQUARES] * spread;
@@ -28,4 +32,5 @@ function estimate(part, whole) {
   };
 }
 
-const tooFew = (part) => known.sample_count && part[OBSERVATIONS] < ENOUGH_SAMPLES;
+const tooFew = (part) => known.sample_count && part[OBSERVATIONS] < ENOUGH_SAMPLES
+  && part[SQUARES] * ENOUGH_SAMPLES >= (known.quality ? part[WEIGHT] ** 2 : 0);

@@ -1,0 +1,75 @@
+"""Answers the calls that probes make through `probe.line`, in a thread of its own, while the caller stands still."""
+
+import contextlib
+import socket
+import struct
+import sys
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+from truthprof.errors import TruthprofError
+from truthprof.probe.line import LONGEST_MESSAGE, address_of, lineage
+from truthprof.target.memory import Unreadable
+
+_CREDENTIALS = struct.Struct("3i")
+_TIME_TO_SPEAK = 0.5
+#: A caller waits while our other thread has the GIL.
+_SWITCH_INTERVAL = 50e-6
+_MOST_KNOWN = 4096
+
+
+class Call(NamedTuple):
+    pid: int
+    #: The address of the caller's thread state.
+    state: int
+    message: bytes
+
+
+#: Gives the answer, which must not be empty. It runs beside the recorder's loop, so it leaves the encoder alone.
+Handler = Callable[[Call], bytes]
+
+
+class Switchboard:
+    def __init__(self, ancestor: int) -> None:
+        """Serves `ancestor` and its descendants. Their calls wait until `start`."""
+        self.handlers: dict[str, Handler] = {}
+        self._ancestor, self._family = ancestor, set[int]()
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        #: False if another recorder has the same family.
+        self.listening = False
+        with contextlib.suppress(OSError):
+            self._socket.bind(address_of(ancestor))
+            self._socket.listen(socket.SOMAXCONN)
+            self.listening = True
+
+    def start(self) -> None:
+        if self.listening:
+            self._thread.start()
+
+    def close(self) -> None:
+        """Returns when no handler is running, or will run."""
+        if self._thread.is_alive():
+            self._socket.shutdown(socket.SHUT_RDWR)
+            self._thread.join()
+        self._socket.close()
+
+    def _serve(self) -> None:
+        with contextlib.suppress(OSError):  # It has been closed.
+            while True:
+                connection = self._socket.accept()[0]
+                with connection, contextlib.suppress(OSError, ValueError, struct.error, Unreadable, TruthprofError):
+                    self._answer(connection)
+
+    def _answer(self, connection: socket.socket) -> None:
+        pid = _CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))[0]
+        if pid not in self._family:
+            if self._ancestor not in lineage(pid):
+                return
+            self._family = {pid, *self._family} if len(self._family) < _MOST_KNOWN else {pid}
+            sys.setswitchinterval(_SWITCH_INTERVAL)
+        connection.settimeout(_TIME_TO_SPEAK)
+        topic, state, message = connection.recv(LONGEST_MESSAGE).split(b" ", 2)
+        if handler := self.handlers.get(topic.decode()):
+            connection.send(handler(Call(pid, int(state), message)), socket.MSG_NOSIGNAL)
