@@ -49,13 +49,15 @@ def finish(output: Output, succeeded: bool, html: str | None, on_stderr: bool = 
         console, profile = open_console(stderr=on_stderr), load(output.readable())
         hint = next_step(output.path) if output.path and html is None else None
         console.print()
-        show_findings(console, Tally(profile, "wall", fold_idle=True), FINDINGS_SHOWN, hint)
+        show_findings(console, Tally(profile, profile.default_metric, fold_idle=True), FINDINGS_SHOWN, hint)
         if output.earlier:
             complain(f"the earlier recording is now {output.earlier}")
         if html is not None:
             from truthprof.views.html.report import render_report
 
             try:
-                write_page(html or page_beside(output.path or Path()), render_report(profile, "wall"), [])
+                write_page(
+                    html or page_beside(output.path or Path()), render_report(profile, profile.default_metric), []
+                )
             except TruthprofError as error:
                 complain(str(error))

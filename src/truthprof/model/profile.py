@@ -8,7 +8,9 @@ import numpy as np
 
 from truthprof.errors import TruthprofError
 from truthprof.model.arrays import Flags, Floats, Ids, constant, is_constant, joined, sum_by, taken
+from truthprof.model.hash_tables import SampledTable
 from truthprof.model.stacks import NO_STACK, Stacks, look_up
+from truthprof.model.traces import Trace
 from truthprof.model.vocabulary import Unit
 
 #: A sample taken more than this many seconds after its instant is late.
@@ -172,6 +174,9 @@ class Profile:
     #: The metrics whose events were each sampled by themselves, and the mean weight from one sample to the next.
     #: That is 0 for one that is exact.
     gaps: Mapping[str, float] = field(default_factory=dict)
+    #: These are of the whole recording, whatever the filters.
+    tables: tuple[SampledTable, ...] = ()
+    traces: tuple[Trace, ...] = ()
 
     @property
     def default_metric(self) -> str:

@@ -38,6 +38,7 @@ class Cause(IntEnum):
 
 
 TASK_WALL = "task-wall"
+CALLS = "calls"
 
 # Labels that the recorder sets.
 SYSCALL, ARGUMENTS = "syscall", "args"

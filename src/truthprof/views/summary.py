@@ -33,7 +33,7 @@ def summarise(tally: Tally, with_basis: bool = True) -> Summary:
         warnings.append("The recording was not closed, so it may lack its end.")
     if not tally.total and tally.metric != profile.default_metric:
         warnings.append(f"No sample counts towards {printable(tally.metric)}.")
-    elif trust.too_few:
+    elif trust.too_few and tally.metric not in profile.gaps:
         warnings.append("Too few samples to rank anything with confidence. Run for longer, or raise --rate.")
     return Summary(printable(profile.title), _facts(tally, with_basis), _checks(tally, trust), warnings)
 
@@ -45,7 +45,7 @@ def _facts(tally: Tally, with_basis: bool) -> list[str]:
     counts = [(len({thread.pid for thread in threads}), "process"), (len(threads), "thread")]
     crowd = [plural(count, noun) for count, noun in counts if count > 1]
     elapsed = [] if math.isnan(profile.elapsed) else [f"{seconds(profile.elapsed)} wall"]
-    if not profile.known.quality:
+    if not profile.known.quality or "cpu" not in profile.units:
         total = f"shares are of {amount(tally.total, tally.unit)} ({printable(tally.metric)})"
         others = [printable(metric) for metric in profile.units if metric != tally.metric]
         return [*elapsed, *crowd, total] + [f"other metrics: {', '.join(others)}"] * bool(others)
@@ -68,6 +68,8 @@ def _facts(tally: Tally, with_basis: bool) -> list[str]:
 def _checks(tally: Tally, trust: Trust) -> list[str]:
     provenance = trust.provenance
     checks = [] if trust.samples is None else [plural(trust.samples, "sample")]
+    if (gap := tally.profile.gaps.get(tally.metric)) is not None:
+        return [*checks, f"about one in each {amount(gap, tally.unit)}"] if gap else ["exact"]
     if trust.samples is None or trust.late is None or trust.missed is None:
         return [f"{provenance.capture} file", *checks, "accuracy unknown, so no intervals"]
     if provenance.thinning > 1:

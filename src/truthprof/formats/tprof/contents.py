@@ -7,11 +7,12 @@ from itertools import chain
 import numpy as np
 
 from truthprof.formats.tprof.columns import Columns
-from truthprof.formats.tprof.hash_tables import SampledTable
 from truthprof.formats.tprof.schema import Block, Facts, decode_text
 from truthprof.model.arrays import Floats, Ids
+from truthprof.model.hash_tables import SampledTable
 from truthprof.model.profile import Frame, LabelSet, Thread
 from truthprof.model.stacks import NO_STACK
+from truthprof.model.traces import Trace
 from truthprof.model.vocabulary import Cause, State, Unit
 
 _REALS_AT_THE_END = {"events": 1, "figures": 2}
@@ -33,6 +34,7 @@ class Contents:
         #: The metrics that probes have declared, each with its unit and its largest gap.
         self.declared: dict[str, tuple[Unit, float]] = {}
         self.tables: list[SampledTable] = []
+        self.traces: list[Trace] = []
         self.label_sets: list[LabelSet] = [{}]
         self.sources: dict[str, int | str] = {}
         self.begins: int | None = None
@@ -64,6 +66,7 @@ class Contents:
         for text, unit, gap in block.metrics:
             self.declared[strings[text]] = unit, max(gap, self.declared.get(strings[text], (unit, 0))[1])
         self.tables += block.tables
+        self.traces += block.traces
         self.label_sets += [{strings[key]: strings[value] for key, value in pairs} for pairs in block.label_sets]
         self.sources |= {strings[file]: checksum for file, checksum in block.files}
         self.sources |= {strings[file]: strings[text] for file, text in block.texts}

@@ -23,7 +23,7 @@ from truthprof.model.blame import tenures_from
 from truthprof.model.profile import Frame, Known, Profile, Provenance, Resident, Samples
 from truthprof.model.stacks import Stacks
 from truthprof.model.transforms import clip_time, ignore, restart_clock
-from truthprof.model.vocabulary import PROBE, TASK_WALL, UNKNOWN_HOLDER, UNSAMPLED
+from truthprof.model.vocabulary import CALLS, PROBE, TASK_WALL, UNKNOWN_HOLDER, UNSAMPLED
 
 #: The sample at each end of a `truthprof.profile` block may have been taken just outside it.
 _ENDS_OF_A_BLOCK = re.compile(r"/truthprof/api/recording\.py$")
@@ -84,12 +84,23 @@ def _profile(contents: Contents) -> Profile:
         resident=_resident(contents),
         partial=frozenset(units) - {"wall", "cpu", "blame", TASK_WALL},
         gaps={name: gap for name, (_, gap) in contents.declared.items()},
+        tables=tuple(contents.tables),
+        traces=tuple(contents.traces),
     )
-    profile = _without_probes(profile)
+    profile = _without_times(profile) if CALLS in contents.declared else _without_probes(profile)
     if contents.begins is None:
         return profile
     window = contents.begins, contents.until if contents.ends is None else contents.ends
     return restart_clock(clip_time(ignore(profile, _ENDS_OF_A_BLOCK), *(float(time * MICROSECOND) for time in window)))
+
+
+def _without_times(profile: Profile) -> Profile:
+    """Counting slows each function by a different share, so such a run's times would mislead."""
+    samples, counted = profile.samples, {name: profile.units[name] for name in [CALLS, *profile.gaps]}
+    samples = replace(samples, weights={name: samples.weights[name] for name in counted}).select(samples.chance > 0)
+    provenance = profile.provenance._replace(kernel_gap=None, cost=None)
+    known = Known(quality=True)
+    return replace(profile, samples=samples, units=counted, partial=frozenset(), provenance=provenance, known=known)
 
 
 def _without_probes(profile: Profile) -> Profile:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from truthprof.formats.tprof.hash_tables import SampledTable
+from truthprof.model.hash_tables import SampledTable
+from truthprof.model.traces import Trace
 from truthprof.model.vocabulary import Unit
 
 MAGIC = b"\x89TPROF\r\n"
@@ -70,6 +71,7 @@ class Block(msgspec.Struct, omit_defaults=True):
     metrics: list[tuple[int, Unit, float]] = []
     figures: list[tuple[int, int, int, int, int, int, float, float]] = []
     tables: list[SampledTable] = []
+    traces: list[Trace] = []
     begins: int | None = None
     ends: int | None = None
     # One entry in each for every sample.
