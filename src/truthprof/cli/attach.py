@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from truthprof.cli.page import PageCommand, check_page, html_option
-from truthprof.cli.shared import PID, complain, recording_options, require_linux
+from truthprof.cli.shared import PID, complain, heap_options, recording_options, require_linux
 from truthprof.errors import TruthprofError
 from truthprof.record.options import Options
 from truthprof.views.console import open_console
@@ -13,6 +13,7 @@ from truthprof.views.console import open_console
 @click.command(cls=PageCommand)
 @click.argument("pid", type=PID)
 @recording_options
+@heap_options
 @html_option
 def attach(pid: int, output: Path | None, html: str | None, **options: Any) -> None:
     """Profile a running process and its Python descendants, until Ctrl-C or its end."""

@@ -11,7 +11,7 @@ import click
 
 from truthprof.errors import TruthprofError
 from truthprof.model.text import printable
-from truthprof.record.options import MAX_RATE, CaptureMode, Options, Priority
+from truthprof.record.options import LARGEST_MEAN, MAX_RATE, SMALLEST_MEAN, CaptureMode, Options, Priority
 
 if TYPE_CHECKING:
     from truthprof.model.profile import Profile
@@ -55,6 +55,15 @@ def unit_size(text: str) -> "tuple[float, Unit]":
     raise click.BadParameter(f"{text!r} is not a time or a size, such as 10ms, us or bytes")
 
 
+def heap_mean(text: str) -> int:
+    from truthprof.formats.units import parse_size
+
+    size, unit = parse_size(f"{text} bytes" if text.isdecimal() else text) or (0, "")
+    if unit != "bytes" or not SMALLEST_MEAN <= size <= LARGEST_MEAN:
+        raise click.BadParameter(f"{text!r} is not a size from 1KiB to 1GiB")
+    return round(size)
+
+
 def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
@@ -93,6 +102,20 @@ def recording_options(command: Command) -> Command:
         click.option("--counters", is_flag=True, help="Add page faults, context switches and the CPU's counters."),
         click.option("--args", "arguments", multiple=True, metavar="FUNCTION", help="Record its arguments' values."),
         capture_options,
+    )(command)
+
+
+def heap_options(command: Command) -> Command:
+    return _all_of(
+        click.option(
+            "--heap", is_flag=True, help="Also sample allocations: who holds memory, and who made the garbage."
+        ),
+        click.option(
+            "--heap-mean",
+            type=heap_mean,
+            metavar="SIZE",
+            help="As --heap, with a fixed mean gap between samples, such as 64KiB.  [default: adapts to the cost]",
+        ),
     )(command)
 
 

@@ -8,6 +8,7 @@ CaptureMode = Literal["preempt", "stop"]
 Priority = Literal["real-time", "short-slice", "normal"]
 
 MAX_RATE = 10_000
+SMALLEST_MEAN, LARGEST_MEAN = 1000, 1 << 30
 
 
 class Options(NamedTuple):
@@ -32,6 +33,10 @@ class Options(NamedTuple):
     callers: bool = False
     #: The functions whose every call is timed.
     trace: tuple[str, ...] = ()
+
+    @property
+    def samples_heap(self) -> bool:
+        return self.heap or self.heap_mean is not None
 
 
 def checked(options: Options) -> Options:
