@@ -27,8 +27,13 @@ def fields(minor, free_threaded):
     def since(version, value):
         return value if minor >= version else None
 
+    def for_debuggers(struct, member, published):
+        return since(14, at(struct, member, f"debugger_support.{published}"))
+
     interp, state, frame, code = "PyInterpreterState", "PyThreadState", "_PyInterpreterFrame", "PyCodeObject"
     keys, heap_type = "PyDictKeysObject", "PyHeapTypeObject"
+    debugger = "_PyRemoteDebuggerSupport"
+    script_size = f"sizeof((({debugger} *)0)->debugger_script_path)"
     gil_holder = at(interp, "_gil.last_holder", "interpreter_state.gil_runtime_state_holder")
     return {
         "runtime_interpreters": at("_PyRuntimeState", "interpreters.head", "runtime_state.interpreters_head"),
@@ -54,6 +59,12 @@ def fields(minor, free_threaded):
         "state_attached": since(13, at(state, "state")),
         "free_threaded": (str(int(free_threaded)), None),
         "state_tasks": since(14, at("_PyThreadStateImpl", "asyncio_tasks_head")),
+        "state_eval_breaker": for_debuggers(state, "eval_breaker", "eval_breaker"),
+        "state_debugger": for_debuggers(state, "remote_debugger_support", "remote_debugger_support"),
+        "interp_debugging_enabled": for_debuggers(interp, "config.remote_debug", "remote_debugging_enabled"),
+        "debugger_pending": for_debuggers(debugger, "debugger_pending_call", "debugger_pending_call"),
+        "debugger_script": for_debuggers(debugger, "debugger_script_path", "debugger_script_path"),
+        "debugger_script_size": since(14, (script_size, "debugger_support.debugger_script_path_size")),
         "state_context": at(state, "context"),
         "context_items": at("PyContext", "ctx_vars"),
         "state_tid": at(state, "native_thread_id", "thread_state.native_thread_id"),
@@ -87,6 +98,7 @@ def fields(minor, free_threaded):
         "object_size": at("PyVarObject", "ob_size", "tuple_object.ob_size"),
         "object_dict": ("MANAGED_DICT_OFFSET" if minor >= 13 else "-3 * 8", None),
         "type_name": at("PyTypeObject", "tp_name", "type_object.tp_name"),
+        "type_flags": at("PyTypeObject", "tp_flags", "type_object.tp_flags"),
         "type_basic_size": at("PyTypeObject", "tp_basicsize"),
         "type_keys": at(heap_type, "ht_cached_keys", since(15, "heap_type_object.ht_cached_keys")),
         "str_state": at("PyASCIIObject", "state", "unicode_object.state"),

@@ -54,6 +54,7 @@ class Layout(msgspec.Struct, frozen=True):
     object_size: int
     object_dict: int
     type_name: int
+    type_flags: int
     type_basic_size: int
     type_keys: int
     str_state: int
@@ -97,6 +98,12 @@ class Layout(msgspec.Struct, frozen=True):
     cframe_frame: int | None = None
     code_version: int | None = None
     code_thread_copies: int | None = None
+    state_eval_breaker: int | None = None
+    state_debugger: int | None = None
+    interp_debugging_enabled: int | None = None
+    debugger_pending: int | None = None
+    debugger_script: int | None = None
+    debugger_script_size: int | None = None
 
 
 def record_at(*fields: tuple[int, str]) -> struct.Struct:
