@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _DIVIDER = "\0"
 _MOST_RECORDINGS = 200
 
+grain_option = click.option("--by", type=click.Choice(["function", "line"]), default="function", show_default=True)
+
 
 class _DiffCommand(PageCommand):
     arguments = 2
@@ -30,7 +32,7 @@ class _DiffCommand(PageCommand):
 @click.command(cls=_DiffCommand)
 @click.argument("files", nargs=-1, required=True, type=Path, shell_complete=FILE.shell_complete, metavar="BEFORE AFTER")
 @filter_options
-@click.option("--by", type=click.Choice(["function", "line"]), default="function", show_default=True)
+@grain_option
 @click.option("--idle", is_flag=True, help="Compare idle threads too.")
 @click.option(
     "--fail-above",
@@ -77,8 +79,12 @@ def diff(
         click.echo(json.dumps(diff_fields(comparison)))
     elif html != "-":
         show_diff(open_console(), comparison, title)
-    if fail_above is not None and (rise := 100 * comparison.worst_rise()) > fail_above:
-        complain(f"a rise of {rise:.0f}% is above the limit of {fail_above:g}%")
+    enforce_limit(comparison.worst_rise(), fail_above)
+
+
+def enforce_limit(rise: float, percent: float | None) -> None:
+    if percent is not None and 100 * rise > percent:
+        complain(f"a rise of {rise:.{1 if rise < 0.2 else 0}%} is above the limit of {percent:g}%")
         raise SystemExit(1)
 
 

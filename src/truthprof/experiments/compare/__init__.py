@@ -1,0 +1,1 @@
+"""Times two commands against each other, and finds where the time moved."""
