@@ -37,8 +37,7 @@ def finish(output: Output, succeeded: bool, html: str | None, on_stderr: bool = 
     """Give the recording its final name, and show the first screen."""
     from truthprof.formats.loading import load
     from truthprof.model.tally import Tally
-    from truthprof.views.findings import FINDINGS_SHOWN
-    from truthprof.views.terminal import show_findings
+    from truthprof.views.screen import show_first_screen
 
     try:
         output.keep(succeeded)
@@ -49,7 +48,7 @@ def finish(output: Output, succeeded: bool, html: str | None, on_stderr: bool = 
         console, profile = open_console(stderr=on_stderr), load(output.readable())
         hint = next_step(output.path) if output.path and html is None else None
         console.print()
-        show_findings(console, Tally(profile, profile.default_metric, fold_idle=True), FINDINGS_SHOWN, hint)
+        show_first_screen(console, Tally(profile, profile.default_metric, fold_idle=True), None, hint)
         if output.earlier:
             complain(f"the earlier recording is now {output.earlier}")
         if html is not None:

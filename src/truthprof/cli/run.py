@@ -1,19 +1,35 @@
 import contextlib
 import os
+import re
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from truthprof.cli.page import PageCommand, check_page, html_option
+from truthprof.cli.probed import COUNTING_RATE, require_probe
 from truthprof.cli.program import command_for, is_python, title_for
-from truthprof.cli.shared import FILE, complain, recording_options, require_linux
+from truthprof.cli.shared import FILE, complain, heap_options, recording_options, require_linux
 from truthprof.record.options import Options
 
 if TYPE_CHECKING:
     from truthprof.record.output import Output
+
+_NEEDING_TRUE_TIMES = {
+    "--trace": "trace",
+    "--native": "native",
+    "--counters": "counters",
+    "--args": "arguments",
+    "--rate": "rate",
+    "--locks": "locks",
+    "--heap": "heap",
+    "--heap-mean": "heap_mean",
+    "--tables": "tables",
+}
+_FUNCTION = re.compile(r"(.+:)?([^.:]+\.)*(\w+|<\w+>)")
 
 
 class _RunCommand(PageCommand):
@@ -27,12 +43,15 @@ class _RunCommand(PageCommand):
 
 @click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
 @recording_options
+@heap_options
 @html_option
 @click.option("--locks", is_flag=True, help="Also find who holds a lock after a bare acquire(), by instrumenting.")
 @click.option("--tables", is_flag=True, help="Also sample the dicts and sets that are alive: size, waste, collisions.")
 @click.option("--calls", is_flag=True, help="Count every function's calls, exactly, instead of timing them.")
 @click.option("--callers", is_flag=True, help="As --calls, and by caller too.")
-@click.option("--trace", multiple=True, metavar="FUNCTION", help="Also time each of its calls.")
+@click.option(
+    "--trace", multiple=True, metavar="FUNCTION", help="Also time each of its calls, exactly. May be repeated."
+)
 @click.option("--live", is_flag=True, help="Watch it as it runs. What it prints is shown when the view closes.")
 @click.option("-m", "is_module", is_flag=True, help="Run a module, as `python -m` does.")
 @click.argument(
@@ -60,19 +79,19 @@ def run(
 
     command = command_for(program, is_module, is_command)
     title = title_for(command)
+    chosen = _settled(Options(**options), command)
     check_page(html)
     if html == "-":
         raise click.UsageError("stdout is the program's; name a file for --html")
     destination = recording.open_output(output, title)
     with _watching(destination, title) if live else contextlib.nullcontext():
-        outcome = recording.record(command, title, destination, Options(**options))
+        outcome = recording.record(command, title, destination, chosen)
     status = os.waitstatus_to_exitcode(outcome.wait_status or 0)
     with contextlib.suppress(OSError):
         # A Python that ends within a few milliseconds is no failure of ours, nor of the user's.
         if outcome.samples or (not outcome.problems and (outcome.found_python or is_python(command))):
-            recording.finish(
-                destination, succeeded=status == 0 and outcome.samples > 0 and not outcome.cut_short, html=html
-            )
+            has_figures = outcome.samples > 0 or chosen.calls or bool(chosen.trace)
+            recording.finish(destination, succeeded=status == 0 and has_figures and not outcome.cut_short, html=html)
             for problem in outcome.unrecorded_problems:
                 complain(problem)
         else:
@@ -80,6 +99,22 @@ def run(
             destination.discard()
             complain(outcome.problems[0] if outcome.problems else f"{title} started no Python process")
     _exit_like(status)
+
+
+def _settled(options: Options, command: Sequence[str]) -> Options:
+    """Refuses what cannot be had together, before the program starts."""
+    if options.calls or options.callers:
+        for flag, name in _NEEDING_TRUE_TIMES.items():
+            if getattr(options, name):
+                counting = "--callers" if options.callers else "--calls"
+                raise click.UsageError(f"{counting} distorts times, so it cannot go with {flag}; record each by itself")
+        options = options._replace(calls=True, rate=COUNTING_RATE)
+    for name in options.trace:
+        if not _FUNCTION.fullmatch(name):
+            raise click.UsageError(f"--trace {name!r} names no function; write it as f, Class.f, module.f or file.py:f")
+    if options.calls or options.trace:
+        require_probe(command)
+    return options
 
 
 def _watching(destination: "Output", title: str) -> contextlib.AbstractContextManager[object]:

@@ -1,0 +1,188 @@
+"""Counts calls, and resumptions of generators and coroutines.
+
+A wire that leads straight to a counter is the cheapest way. Where `sys.monitoring` exists, it counts whatever has no
+wire. That is everything if callers are wanted, or if threads run at once, since a wire cannot tell them apart.
+"""
+
+import sys
+from _thread import _local
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count, repeat
+from operator import setitem
+from sys import _getframe
+from types import CodeType, FrameType, MethodType
+from typing import Any
+
+from .ledger import FREE_THREADED, Ledger, lane
+from .splicing import SUSPENDS, Name, Wire, Wires, is_wired, name_of
+from .wiring import OUR_FOLDER, Wiring, audit, first_after_fork, monitor, monitoring, shelter, wires_in
+
+#: The kinds of entry in the ledger. The first two are the names of metrics.
+CALLS, RESUMES, UNCOUNTED = "calls", "resumes", "uncounted"
+#: These translate the bytecode of functions, and would stumble over a wire.
+_READERS_OF_BYTECODE = {"numba", "pony"}
+#: A cache keeps its code objects alive, so that their ids stay theirs.
+_MOST_CACHED = 20_000
+_TRIPPED = "truthprof.wire"
+_DISABLE = monitoring and monitoring.DISABLE
+
+Counter = Iterator[None]
+
+
+class _Counters:
+    """Each `next` of a counter adds one to its cell, in C, with no chance for another thread to come between."""
+
+    def __init__(self, folder: str) -> None:
+        self._ledger = Ledger(folder)
+        self._known: dict[tuple[object, ...], Counter] = {}
+
+    def of(self, *key: object) -> Counter:
+        if (found := self._known.get(own := (lane(), key))) is None:
+            cell: Any = self._ledger.cells(1, *key)
+            found = self._known[own] = map(setitem, repeat(cell), repeat(0), count(1))
+        return found
+
+    def from_caller(self, kind: str, name: Name, caller: FrameType | None) -> Counter:
+        return self.of(kind, *name, *name_of(caller.f_code), caller.f_lineno or 0) if caller else self.of(kind, *name)
+
+    def start_afresh(self) -> None:
+        self._ledger.start_afresh()
+        self._known = {}
+
+
+class _Cache(_local if FREE_THREADED else object):  # type: ignore[misc]
+    """Leads from the id of a code object to its counters."""
+
+    def __init__(self) -> None:
+        self.found: dict[int, Any] = {}
+        self.kept: list[CodeType] = []
+
+    def keep(self, *codes: CodeType) -> dict[int, Any]:
+        if len(self.kept) > _MOST_CACHED:
+            self.clear()
+        self.kept += codes
+        return self.found
+
+    def clear(self) -> None:
+        self.found, self.kept = {}, []
+
+
+class _Counting:
+    def __init__(self, folder: str, by_caller: bool) -> None:
+        self._counters, self._by_caller = _Counters(folder), by_caller
+        self._caches = {CALLS: _Cache(), RESUMES: _Cache()}
+        self._connected: list[Wire] = []
+        self._wiring = None if monitoring and (by_caller or FREE_THREADED) else Wiring(self._wires_for, self._wire)
+        # Where a wire leads at first. Through the audit hook, tracers do not see it.
+        self._unconnected: Callable[[Wire], object] = self._tripped if monitoring else partial(sys.audit, _TRIPPED)
+
+    def start(self) -> None:
+        first_after_fork(self._after_fork)
+        if self._wiring:
+            self._wiring.wire_existing()
+        if not monitoring:
+            audit({_TRIPPED: self._tripped, "exec": self._executed, "function.__new__": self._made})
+        elif self._by_caller:
+            monitor(PY_START=self._callback_by_caller(CALLS), PY_RESUME=self._callback_by_caller(RESUMES))
+        else:
+            monitor(PY_START=self._callback(CALLS), PY_RESUME=self._callback(RESUMES))
+
+    def _wire(self, kind: str, name: Name) -> Wire:
+        return Wire(kind, name, self._unconnected if kind in self._caches else bool)
+
+    def _wires_for(self, code: CodeType) -> Wires | None:
+        if monitoring and code.co_name == "__annotate__":  # There are many, and they are hardly ever called.
+            return None
+        name = name_of(code)
+        return self._wire(CALLS, name), self._wire(RESUMES, name) if code.co_flags & SUSPENDS else None, None
+
+    def _wire_inside(self, code: CodeType) -> bool:
+        if not self._wiring or _READERS_OF_BYTECODE.intersection([name.partition(".")[0] for name in code.co_names]):
+            return False
+        self._wiring.wire_inside(code)
+        return True
+
+    def _connect(self, wire: Wire) -> Counter:
+        counter = self._counters.of(wire.kind, *wire.name)
+        self._connected.append(wire)
+        if len(self._connected) > _MOST_CACHED:  # Most of them belong to code that is gone.
+            self._disconnect()
+        else:
+            wire.lead_to(MethodType(next, counter))
+        return counter
+
+    def _disconnect(self) -> None:
+        while self._connected:
+            self._connected.pop().lead_to(self._unconnected)
+
+    def _tripped(self, wire: Wire) -> None:
+        if self._by_caller:
+            next(self._counters.from_caller(wire.kind, wire.name, _getframe(2).f_back))
+        else:
+            next(self._connect(wire))
+
+    def _executed(self, code: object) -> None:
+        if type(code) is CodeType and not is_wired(code):
+            if not self._wire_inside(code):
+                self._counters.of(UNCOUNTED, *name_of(code))
+            caller = _getframe(1).f_back if self._by_caller else None
+            next(self._counters.from_caller(CALLS, name_of(code), caller))
+
+    def _made(self, code: CodeType) -> None:
+        if not is_wired(code):
+            self._wire_inside(code)
+            self._counters.of(UNCOUNTED, *name_of(code))
+
+    def _callback(self, kind: str) -> Callable[[CodeType, int], object]:
+        cache = self._caches[kind]
+
+        def on_entry(code: CodeType, _: int) -> object:
+            try:
+                return next(cache.found[id(code)])
+            except KeyError:
+                pass
+            if is_wired(code) or code.co_filename.startswith(OUR_FOLDER):
+                for wire in wires_in(code):
+                    if wire.kind == kind:
+                        self._connect(wire)
+                return _DISABLE
+            self._wire_inside(code)
+            counter = cache.keep(code)[id(code)] = self._counters.of(kind, *name_of(code))
+            return next(counter)
+
+        return on_entry
+
+    def _callback_by_caller(self, kind: str) -> Callable[[CodeType, int], object]:
+        cache = self._caches[kind]
+
+        def on_entry(code: CodeType, _: int) -> object:
+            try:
+                caller: Any = _getframe(2)
+                return next(cache.found[id(code)][id(caller.f_code)][caller.f_lasti])
+            except KeyError:
+                pass
+            except ValueError:
+                caller = None
+            if code.co_filename.startswith(OUR_FOLDER):
+                return _DISABLE
+            counter = self._counters.from_caller(kind, name_of(code), caller)
+            if caller:
+                callers = cache.keep(code, caller.f_code).setdefault(id(code), {})
+                callers.setdefault(id(caller.f_code), {})[caller.f_lasti] = counter
+            return next(counter)
+
+        return on_entry
+
+    def _after_fork(self) -> None:
+        self._counters.start_afresh()
+        for cache in self._caches.values():
+            cache.clear()
+        self._disconnect()
+        if monitoring:
+            monitoring.restart_events()
+
+
+def start(folder: str, by_caller: bool) -> None:
+    shelter()
+    _Counting(folder, by_caller).start()
