@@ -32,6 +32,7 @@ def fields(minor, free_threaded):
 
     interp, state, frame, code = "PyInterpreterState", "PyThreadState", "_PyInterpreterFrame", "PyCodeObject"
     keys, heap_type = "PyDictKeysObject", "PyHeapTypeObject"
+    builtin = "managed_static_type_state" if minor >= 13 else "static_builtin_state"
     debugger = "_PyRemoteDebuggerSupport"
     script_size = f"sizeof((({debugger} *)0)->debugger_script_path)"
     gil_holder = at(interp, "_gil.last_holder", "interpreter_state.gil_runtime_state_holder")
@@ -78,7 +79,11 @@ def fields(minor, free_threaded):
         "generator_state": at("PyGenObject", "gi_frame_state"),
         "generator_frame": at("PyGenObject", "gi_iframe"),
         "function_closure": at("PyFunctionObject", "func_closure"),
+        "function_code": at("PyFunctionObject", "func_code"),
         "set_used": at("PySetObject", "used"),
+        "set_mask": at("PySetObject", "mask"),
+        "set_table": at("PySetObject", "table"),
+        "set_small_table": at("PySetObject", "smalltable"),
         "code_exceptions": at(code, "co_exceptiontable"),
         "code_flags": at(code, "co_flags"),
         "code_argument_count": at(code, "co_argcount"),
@@ -94,13 +99,21 @@ def fields(minor, free_threaded):
         "code_first_traceable": at(code, "_co_firsttraceable"),
         "code_thread_copies": since(14, at(code, "co_tlbc", "code_object.co_tlbc")) if free_threaded else None,
         "code_bytecode": at(code, "co_code_adaptive", "code_object.co_code_adaptive"),
+        "object_references": at("PyObject", "ob_ref_local" if free_threaded else "ob_refcnt"),
+        "object_shared_references": at("PyObject", "ob_ref_shared") if free_threaded else None,
         "object_type": at("PyObject", "ob_type", "pyobject.ob_type"),
         "object_size": at("PyVarObject", "ob_size", "tuple_object.ob_size"),
         "object_dict": ("MANAGED_DICT_OFFSET" if minor >= 13 else "-3 * 8", None),
         "type_name": at("PyTypeObject", "tp_name", "type_object.tp_name"),
         "type_flags": at("PyTypeObject", "tp_flags", "type_object.tp_flags"),
         "type_basic_size": at("PyTypeObject", "tp_basicsize"),
+        "type_dict": at("PyTypeObject", "tp_dict"),
+        "type_mro": at("PyTypeObject", "tp_mro"),
+        "type_subclasses": at("PyTypeObject", "tp_subclasses"),
+        "builtin_dict": since(12, at(builtin, "tp_dict")),
+        "builtin_subclasses": since(12, at(builtin, "tp_subclasses")),
         "type_keys": at(heap_type, "ht_cached_keys", since(15, "heap_type_object.ht_cached_keys")),
+        "str_hash": at("PyASCIIObject", "hash"),
         "str_state": at("PyASCIIObject", "state", "unicode_object.state"),
         # offsetof cannot name a bit field. `kind` follows `interned`, which takes two bits or a whole byte.
         "str_kind_shift": ("8" if free_threaded and minor >= 14 else "2", None),
@@ -111,8 +124,10 @@ def fields(minor, free_threaded):
         "list_items": at("PyListObject", "ob_item", "list_object.ob_item"),
         "dict_keys": at("PyDictObject", "ma_keys", "dict_object.ma_keys"),
         "dict_values": at("PyDictObject", "ma_values", "dict_object.ma_values"),
+        "keys_slots": at(keys, "dk_log2_size"),
         "keys_index_bytes": at(keys, "dk_log2_index_bytes"),
         "keys_kind": at(keys, "dk_kind"),
+        "keys_usable": at(keys, "dk_usable"),
         "keys_count": at(keys, "dk_nentries"),
         "keys_indices": at(keys, "dk_indices"),
         "values_items": at("PyDictValues", "values"),

@@ -50,13 +50,18 @@ class Layout(msgspec.Struct, frozen=True):
     code_linetable: int
     code_first_traceable: int
     code_bytecode: int
+    object_references: int
     object_type: int
     object_size: int
     object_dict: int
     type_name: int
     type_flags: int
     type_basic_size: int
+    type_dict: int
+    type_mro: int
+    type_subclasses: int
     type_keys: int
+    str_hash: int
     str_state: int
     str_kind_shift: int
     str_ascii_data: int
@@ -66,8 +71,10 @@ class Layout(msgspec.Struct, frozen=True):
     list_items: int
     dict_keys: int
     dict_values: int
+    keys_slots: int
     keys_index_bytes: int
     keys_kind: int
+    keys_usable: int
     keys_count: int
     keys_indices: int
     values_items: int
@@ -83,7 +90,11 @@ class Layout(msgspec.Struct, frozen=True):
     generator_state: int
     generator_frame: int
     function_closure: int
+    function_code: int
     set_used: int
+    set_mask: int
+    set_table: int
+    set_small_table: int
     code_exceptions: int
     code_flags: int
     code_argument_count: int
@@ -98,6 +109,9 @@ class Layout(msgspec.Struct, frozen=True):
     cframe_frame: int | None = None
     code_version: int | None = None
     code_thread_copies: int | None = None
+    object_shared_references: int | None = None
+    builtin_dict: int | None = None
+    builtin_subclasses: int | None = None
     state_eval_breaker: int | None = None
     state_debugger: int | None = None
     interp_debugging_enabled: int | None = None

@@ -11,7 +11,8 @@ _CODECS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 _COMPACT, _ASCII = 8, 16
 _MAX_TEXT = 4096
 _MAX_ATTRIBUTES = _MAX_KINDS = 4096
-_GENERAL_KEYS = 0
+_MAX_ENTRIES = 100_000
+GENERAL_KEYS = 0
 
 
 class Objects:
@@ -38,8 +39,12 @@ class Objects:
         return self.word(address + self.layout.object_size)
 
     def type_name(self, address: int) -> str:
-        name = self.word(self.word(address + self.layout.object_type) + self.layout.type_name)
-        return self.memory.read(name, 64).partition(b"\0")[0].decode(errors="replace")
+        return self.class_name(self.word(address + self.layout.object_type))
+
+    def class_name(self, kind: int) -> str:
+        return (
+            self.memory.read(self.word(kind + self.layout.type_name), 64).partition(b"\0")[0].decode(errors="replace")
+        )
 
     def kind(self, address: int) -> str:
         """As `type_name`, in one read. It may be wrong about a class that has been freed."""
@@ -87,6 +92,13 @@ class Objects:
         keys, values = (self.word(address + at) for at in (self.layout.dict_keys, self.layout.dict_values))
         return ((key, value) for key, value in self._entries(keys, values, limit) if value)
 
+    def look_up(self, mapping: int, name: str) -> int:
+        """The address of a dict's value for a str, or 0."""
+        items = list(self.dict_items(mapping, _MAX_ENTRIES))
+        lengths = self.scattered([key + self.layout.object_size for key, _ in items])
+        candidates = (item for item, length in zip(items, lengths, strict=False) if length == len(name))
+        return next((value for key, value in candidates if self.text(key) == name), 0)
+
     def attribute(self, address: int, name: str) -> int:
         """The address of an attribute in the __dict__ of an instance of an ordinary class."""
         entries = self._entries(*self._instance_storage(address), _MAX_ATTRIBUTES)
@@ -115,7 +127,7 @@ class Objects:
     def _entries(self, keys: int, values: int, limit: int) -> list[tuple[int, int]]:
         index_bits, kind, count = self.members(self._keys, keys)
         count = min(count, limit)
-        width = 3 if kind == _GENERAL_KEYS else 2  # General entries start with a hash.
+        width = 3 if kind == GENERAL_KEYS else 2  # General entries start with a hash.
         words = self.words(keys + self.layout.keys_indices + (1 << index_bits), count * width)
         held = self.words(values + self.layout.values_items, count) if values else words[width - 1 :: width]
         return list(zip(words[width - 2 :: width], held, strict=True))
