@@ -18,7 +18,7 @@ def test_an_installed_copy_profiles_a_program(lab, origin):
 
     copy = lab.folder / "copy"
     shutil.copytree(ROOT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ["pyproject.toml", "README.md", "LICENSE", ".gitignore"]:
+    for name in ["pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"]:
         shutil.copy(ROOT / name, copy)
     if origin == "wheel":
         call(UV, "build", "--python", sys.executable, "--out-dir", "dist", copy)

@@ -17,7 +17,7 @@ from truthprof.views.console import open_console
 if TYPE_CHECKING:
     from truthprof.experiments.audit.profilers import Profiler
 
-_RUNS_OF_A_PROGRAM = 2
+_RUNS_OF_A_PROGRAM, _RUNS_FOR_THE_HEAP = 2, 5
 
 
 @click.command(cls=PageCommand, context_settings={"allow_interspersed_args": False})
@@ -29,6 +29,7 @@ _RUNS_OF_A_PROGRAM = 2
 @click.option("--case", "cases", multiple=True, metavar="NAME", help="Only this calibration program.")
 @click.option("--python", "pythons", multiple=True, metavar="PATH", help="Where to look for profilers, and run them.")
 @click.option("--at", multiple=True, metavar="FUNCTION|FILE:LINE", help="The code to slow down in PROGRAM.")
+@click.option("--heap", is_flag=True, help="Instead, check the intervals of `run --heap` against known allocations.")
 @click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
 @html_option
 @click.argument("program", nargs=-1, metavar="[-- python PROGRAM [ARGS]...]")
@@ -41,6 +42,7 @@ def audit(
     cases: tuple[str, ...],
     pythons: tuple[str, ...],
     at: tuple[str, ...],
+    heap: bool,
     as_json: bool,
     html: str | None,
     program: tuple[str, ...],
@@ -58,9 +60,18 @@ def audit(
 
     if (cases or seconds or pythons) if program else at:
         raise click.UsageError("--at is for a PROGRAM of your own; --case, --seconds and --python are for the others")
+    if heap and (program or names or commands or cases or seconds):
+        raise click.UsageError("--heap judges truthprof alone, on programs of its own; it takes --runs and --python")
     check_page(html)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # So that the trial under way is ended.
-    if program:
+    if heap:
+        from truthprof.experiments.audit.heap import audit_heap
+
+        with task_progress(open_console(stderr=True)) as show:
+            python = _executable(pythons[0]) if pythons else users_python()
+            checked = audit_heap(python, runs or (1 if quick else _RUNS_FOR_THE_HEAP), partial(show, "truthprof"))
+        fields, sections = audit_json.heap_report(checked), scoreboard.heap_sections(checked)
+    elif program:
         python, *arguments = _python_command(program)
         chosen = _choose(names, commands, [python])
         with task_progress(open_console(stderr=True)) as show:

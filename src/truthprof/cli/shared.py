@@ -58,7 +58,9 @@ def unit_size(text: str) -> "tuple[float, Unit]":
 def heap_mean(text: str) -> int:
     from truthprof.formats.units import parse_size
 
-    size, unit = parse_size(f"{text} bytes" if text.isdecimal() else text) or (0, "")
+    size, unit = parse_size(
+        text + ("b" if text[-1:].isdecimal() else "ib" * text.lower().endswith(("k", "m", "g")))
+    ) or (0, "")
     if unit != "bytes" or not SMALLEST_MEAN <= size <= LARGEST_MEAN:
         raise click.BadParameter(f"{text!r} is not a size from 1KiB to 1GiB")
     return round(size)

@@ -10,6 +10,7 @@ _TIMES = {
     1e-3: ("ms", "millisecond"),
     1.0: ("s", "sec", "second"),
 }
+_BYTES = {"b": 1, "byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
 _SIZE = re.compile(r"(\d{1,12}(?:\.\d{1,12})?)? ?([^\W\d]+)")
 #: For formats that hold only whole numbers: what to multiply each unit by, and the name of the result.
 FINE_UNITS: dict[Unit, tuple[float, str]] = {
@@ -25,8 +26,8 @@ def parse_size(text: str) -> tuple[float, Unit] | None:
     if not found or not (number := float(found[1] or 1)):
         return None
     spellings = {found[2], found[2].removesuffix("s")}
-    if spellings & {"b", "byte"}:
-        return number, "bytes"
+    if known := spellings & _BYTES.keys():
+        return number * _BYTES[known.pop()], "bytes"
     return next(((number * size, "seconds") for size, names in _TIMES.items() if spellings & set(names)), None)
 
 

@@ -41,6 +41,14 @@ def divide(numerator: Floats, denominator: Floats, otherwise: float = 0.0) -> Fl
     return result
 
 
+def running_total(owner: Ids, level: Ids) -> Floats:
+    """After each entry, the sum of every owner's latest level."""
+    order = np.argsort(owner, kind="stable")
+    change = np.empty_like(level)
+    change[order] = level[order] - np.roll(level[order], 1) * (np.diff(owner[order], prepend=-1) == 0)
+    return np.cumsum(change).astype(np.float64)
+
+
 def first_of_each(keys: Iterable[Hashable]) -> Ids:
     """For each key, the position at which it first occurs."""
     first: dict[Hashable, int] = {}

@@ -9,13 +9,14 @@ import numpy as np
 from truthprof.errors import TruthprofError
 from truthprof.model.arrays import Flags, Floats, Ids, constant, is_constant, joined, sum_by, taken
 from truthprof.model.hash_tables import SampledTable
+from truthprof.model.heap import Heap
 from truthprof.model.stacks import NO_STACK, Stacks, look_up
 from truthprof.model.traces import Trace
 from truthprof.model.vocabulary import Unit
 
 #: A sample taken more than this many seconds after its instant is late.
 LATE = 200e-6
-NO_JOB = -1
+NO_JOB = NO_BLOCK = -1
 LabelSet = Mapping[str, str]
 
 
@@ -70,6 +71,8 @@ class Samples:
     holder: Ids
     #: Rows that lie in one callback of an event loop have the same number.
     step: Ids
+    #: For an allocation, its block in the profile's `heap`; else NO_BLOCK.
+    block: Ids
     #: By metric, in its unit, and already scaled up: the sum over all rows is the estimate of the total.
     weights: Mapping[str, Floats]
 
@@ -91,7 +94,15 @@ class Samples:
 
 
 _COLUMNS = [column.name for column in fields(Samples) if column.name != "weights"]
-_USUAL = {"observations": 1.0, "lateness": 0.0, "doubt": 0.0, "chance": 0.0, "job": NO_JOB, "holder": NO_STACK}
+_USUAL = {
+    "observations": 1.0,
+    "lateness": 0.0,
+    "doubt": 0.0,
+    "chance": 0.0,
+    "job": NO_JOB,
+    "block": NO_BLOCK,
+    "holder": NO_STACK,
+}
 
 
 def rows_of(weights: Mapping[str, Floats], **columns: Any) -> Samples:
@@ -174,6 +185,9 @@ class Profile:
     #: The metrics whose events were each sampled by themselves, and the mean weight from one sample to the next.
     #: That is 0 for one that is exact.
     gaps: Mapping[str, float] = field(default_factory=dict)
+    #: Whether a stack only says who called its last function. What a function calls is then no part of its own count.
+    counted: bool = False
+    heap: Heap = field(default_factory=Heap)
     #: These are of the whole recording, whatever the filters.
     tables: tuple[SampledTable, ...] = ()
     traces: tuple[Trace, ...] = ()

@@ -10,7 +10,7 @@ from truthprof.model.arrays import Floats, divide, sum_by
 from truthprof.model.profile import LATE, Samples
 from truthprof.model.vocabulary import State
 
-_Z = 1.959964  # Both sides at 95%.
+Z = 1.959964  # Both sides at 95%.
 _GRID = 20_001
 
 
@@ -63,11 +63,12 @@ def margins(part: Floats, whole: Floats) -> tuple[Floats, Floats]:
 def event_margins(part: Floats, gap: float) -> tuple[Floats, Floats]:
     """As `margins`, for events that were each sampled by themselves, so that no whole is known.
 
-    It is the score interval of a Poisson count: each further unit of true weight would add `gap` to the variance.
+    It is the score interval of a Poisson count: each further unit of true weight would add as much to the variance as
+    the part's own have, and at least `gap`.
     """
     weight, squares, *_ = part
-    lean = _Z**2 * gap / 2
-    reach = np.sqrt(_Z**2 * squares + lean**2)
+    lean = Z**2 * np.maximum(divide(squares, weight), gap) / 2
+    reach = np.sqrt(Z**2 * squares + lean**2)
     return np.minimum(reach - lean, weight), reach + lean
 
 
@@ -79,7 +80,7 @@ def _wilson(
     variance = squares * (1 - share) ** 2 + np.maximum(all_squares - squares, 0) * share**2
     variance += unsure_squares * spread
     squared_weight = np.where(spread > 1e-9, divide(variance, spread), all_squares)
-    k = _Z**2 * divide(squared_weight, total * total)
+    k = Z**2 * divide(squared_weight, total * total)
     centre, half = share + k / 2, np.sqrt(k * spread + k * k / 4)
     return np.clip((centre - half) / (1 + k), 0, share), np.clip((centre + half) / (1 + k), share, 1)
 

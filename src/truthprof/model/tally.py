@@ -86,6 +86,8 @@ class Tally:
         estimates = self._estimates(
             lambda values: sum_by(keys, stacks.subtree_sums(self.profile.by_stack(values)) * outermost, len(frames))
         )
+        if self.profile.counted and self.profile.gaps.get(self.metric) == 0:
+            estimates = np.column_stack([own, own, own])
         for frame_id, inclusive in self.profile.stated.get(self.metric, {}).items():
             estimates[frame_id, 0] = min(max(inclusive, own[frame_id]), self.total)
         return [

@@ -9,9 +9,9 @@ import numpy as np
 from truthprof.errors import TruthprofError
 from truthprof.model.activity import NAMES, Activity, activities
 from truthprof.model.arrays import Flags, Ids, divide, first_of_each
-from truthprof.model.profile import Frame, LabelSet, Profile, Thread
+from truthprof.model.profile import Frame, LabelSet, Profile, Samples, Thread
 from truthprof.model.stacks import DROPPED, NO_STACK
-from truthprof.model.vocabulary import THREAD_STATE, Unit
+from truthprof.model.vocabulary import ALLOC, GC_BLAME, THREAD_STATE, Unit
 
 _ALL_HIDDEN = Frame("[hidden]")
 
@@ -73,8 +73,9 @@ def clip_time(profile: Profile, since: float, until: float) -> Profile:
     """Keep what lies between two times, in seconds from the start. Rows across an edge keep their share."""
     if not profile.known.timeline:
         raise TruthprofError(f"this {profile.provenance.capture} file does not say when things happened")
-    samples = profile.samples
-    samples = samples.select((samples.start < until) & (samples.start + samples.duration > since))
+    samples = _with_heap_between(profile, since, until) if ALLOC in profile.units else profile.samples
+    ends = samples.start + samples.duration
+    samples = samples.select((samples.start < until) & ((ends > since) | (samples.start == since)))
     start = np.maximum(samples.start, since)
     duration = np.minimum(samples.start + samples.duration, until) - start
     kept = divide(duration, samples.duration, 1)
@@ -89,8 +90,20 @@ def clip_time(profile: Profile, since: float, until: float) -> Profile:
     )
     jobs = profile.jobs
     jobs = jobs._replace(kept=jobs.kept & (jobs.start < until) & (jobs.start + jobs.duration > since))
+    heap = profile.heap._replace(cut_short=profile.heap.cut_short or until < profile.origin + profile.elapsed)
     since, until = max(since, profile.origin), min(until, profile.origin + profile.elapsed)
-    return replace(profile, samples=clipped, jobs=jobs, origin=since, elapsed=max(until - since, 0))
+    return replace(profile, samples=clipped, jobs=jobs, heap=heap, origin=since, elapsed=max(until - since, 0))
+
+
+def _with_heap_between(profile: Profile, since: float, until: float) -> Samples:
+    """An earlier allocation that is still held moves to the start of that time, and counts as held alone."""
+    samples, end = profile.samples, profile.origin + profile.elapsed
+    moment = min(until, end) if until < end or profile.heap.cut_short else np.inf
+    by_block = profile.heap.weights(max(since, profile.origin), moment)
+    held = {name: np.append(weights, 0)[samples.block] for name, weights in by_block.items()}
+    earlier = (samples.start < since) & (sum(held.values()) > 0)
+    weights = {**samples.weights, **{name: samples.weights[name] * ~earlier for name in (ALLOC, GC_BLAME)}, **held}
+    return replace(samples, start=np.where(earlier, since, samples.start), weights=weights)
 
 
 def restart_clock(profile: Profile) -> Profile:
@@ -98,7 +111,8 @@ def restart_clock(profile: Profile) -> Profile:
     samples = replace(profile.samples, start=profile.samples.start - profile.origin)
     jobs = profile.jobs._replace(start=profile.jobs.start - profile.origin)
     resident = profile.resident._replace(time=profile.resident.time - profile.origin)
-    return replace(profile, samples=samples, jobs=jobs, resident=resident, origin=0.0)
+    heap = profile.heap._replace(start=profile.heap.start - profile.origin, end=profile.heap.end - profile.origin)
+    return replace(profile, samples=samples, jobs=jobs, resident=resident, heap=heap, origin=0.0)
 
 
 def select_labels(profile: Profile, wanted: LabelSet) -> Profile:

@@ -35,10 +35,40 @@ class Cause(IntEnum):
     IDLE = 8
     #: A task that is suspended.
     AWAIT = 9
+    #: Waiting for the recorder to read its stack.
+    PROBE = 10
 
 
 TASK_WALL = "task-wall"
 CALLS = "calls"
+ALLOC, LIVE, PEAK, RESIDENT, GC_BLAME = "alloc", "live", "peak", "resident", "gc-blame"
+#: A program's own events may not take these names.
+BUILT_IN_METRICS = frozenset(
+    [
+        "wall",
+        "cpu",
+        "native",
+        "gc",
+        "blame",
+        "gil-wait",
+        "gil-blame",
+        "lock-wait",
+        "lock-blame",
+        "task-wall",
+        "loop-block",
+        "alloc",
+        "live",
+        "peak",
+        "resident",
+        "gc-blame",
+        "calls",
+        "resumes",
+        "table-bytes",
+        "table-waste",
+    ]
+)
+#: A smaller block counts as touched from the start.
+LARGE_BLOCK = 1 << 17
 
 # Labels that the recorder sets.
 SYSCALL, ARGUMENTS = "syscall", "args"
@@ -53,4 +83,5 @@ GC = "[gc]"
 TASK = "[task]"
 #: Our own work inside the program. A recording is read without it.
 PROBE = "[probe]"
+EARLIER = "[other objects]"
 UNKNOWN_HOLDER = "[unknown holder]"

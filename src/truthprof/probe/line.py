@@ -44,8 +44,8 @@ class Line:
     def call(self, topic: str, message: bytes = b"", patience: float = 2.0) -> bytes:
         """The answer of the nearest recorder that has one. Empty if there is none within `patience` seconds."""
         if self._pid != os.getpid():
-            self._pid = os.getpid()
-            self._addresses = [struct.pack("H", _AF_UNIX) + address_of(pid) for pid in lineage(self._pid)]
+            self._addresses = [struct.pack("H", _AF_UNIX) + address_of(pid) for pid in lineage(os.getpid())]
+            self._pid = os.getpid()  # Last, since another thread may call meanwhile.
         request = b"%s %d %s" % (topic.encode(), _thread_state(), message)
         for address in self._addresses:
             if (connection := _libc.socket(_AF_UNIX, _SEQPACKET, 0)) < 0:

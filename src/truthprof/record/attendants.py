@@ -1,6 +1,7 @@
 """Chooses the probes that a recording's options ask for."""
 
 from truthprof.record.encoder import Encoder
+from truthprof.record.events import Events
 from truthprof.record.options import Options
 from truthprof.record.probing import Attendant
 from truthprof.record.switchboard import Switchboard
@@ -11,8 +12,16 @@ class _Locks(Attendant):
         self.plans = {"locks": {}}
 
 
-def attendants_for(options: Options, encoder: Encoder, switchboard: Switchboard) -> list[Attendant]:
-    attendants: list[Attendant] = [_Locks()] * options.locks
+def attendants_for(
+    options: Options, encoder: Encoder, switchboard: Switchboard, attached: int | None
+) -> list[Attendant]:
+    """`attached` is the process, if it runs already."""
+    attendants: list[Attendant] = [Events(encoder, switchboard), *[_Locks()] * options.locks]
+    heap = None
+    if options.samples_heap:
+        from truthprof.record.heap import Heap
+
+        attendants.append(heap := Heap(encoder, switchboard, options, attached))
     if options.calls or options.callers or options.trace:
         from truthprof.record.calls import attendants_for_calls
 
@@ -20,5 +29,5 @@ def attendants_for(options: Options, encoder: Encoder, switchboard: Switchboard)
     if options.tables:
         from truthprof.record.tables import Tables
 
-        attendants.append(Tables(encoder, switchboard, lambda pid, address: None))
+        attendants.append(Tables(encoder, switchboard, heap.creator_of if heap else lambda pid, address: None))
     return attendants

@@ -18,12 +18,18 @@ from truthprof.target.tasks import Suspended
 if TYPE_CHECKING:
     from truthprof.record.native import NativeFrames
 
-_NO_FRAME, _GC_FRAME = marker(NO_PYTHON_FRAME), marker(GC)
+_NO_FRAME = marker(NO_PYTHON_FRAME)
+_ADDED_FRAMES: dict[int, Site] = {Cause.GC: marker(GC), Cause.PROBE: marker(PROBE)}
 # A table that outgrows its limit starts afresh. That repeats entries in the file, and bounds our memory.
 _MAX_STACKS, _MAX_FRAMES, _MAX_LINETABLE_BYTES = 150_000, 25_000, 8 << 20
 #: What labels and middleware put between the program's own frames.
-_WRAPPERS, _HIDDEN = re.compile(r"/truthprof/probe/(labels|locks|mailbox|middleware|wrapping)\.py$"), -1
-_PROBES = re.compile(r"/truthprof/probe/(line|tables|heap|sampling)\.py$")
+_WRAPPERS, _HIDDEN = (
+    re.compile(r"/truthprof/probe/(causal/\w+|labels|locks|mailbox|middleware|progress|wrapping)\.py$"),
+    -1,
+)
+_PROBES = re.compile(
+    r"^<truthprof>$|/truthprof/probe/(attached|heap|ledger|line|sampling|splicing|tables|timing|wiring)\.py$"
+)
 _MAX_FILES = 25_000
 _LONGEST_LABEL = 500
 _JOB_BITS = (1 << 63) - 1
@@ -133,8 +139,12 @@ class Encoder:
             self._gaps[metric] = gap
             self.block.metrics.append((self._string(metric), unit, gap))
 
-    def locate(self, pid: int, tid: int, at: int, sites: Sequence[Site | None], text: str = "") -> Place:
-        """Numbers for where a probe's event happened."""
+    def locate(
+        self, pid: int, tid: int, at: int, sites: Sequence[Site | None], text: str = "", in_probe: bool = False
+    ) -> Place:
+        """Numbers for where a probe's event happened. `in_probe` says that the stack ends in the probe's own frames."""
+        if in_probe:
+            sites = list(itertools.takewhile(lambda site: not (site and _PROBES.search(site[1])), sites))
         if (pid, tid) not in self._probed:
             self._probed[pid, tid] = next(self._thread_ids)
             self.block.threads.append((pid, tid, 0))
@@ -189,7 +199,7 @@ class Encoder:
         block.late.append(late // 1000)
         block.paused.append((paused + 500) // 1000)
         block.overtaken.append(int(overtaken))
-        block.stack.append(self._child(stack, thread.pid, _GC_FRAME) if cause == Cause.GC else stack)
+        block.stack.append(self._child(stack, thread.pid, _ADDED_FRAMES[cause]) if cause in _ADDED_FRAMES else stack)
         block.labels.append(labels)
         block.job.append(job)
         block.cause.append(int(cause))

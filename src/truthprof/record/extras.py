@@ -1,4 +1,4 @@
-"""What is taken from a thread only on request: native stacks, arguments and counters."""
+"""What is taken from a thread only on request: native stacks, arguments, counters and the heap's waits."""
 
 import contextlib
 import time
@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from truthprof.model.vocabulary import ARGUMENTS, State
+from truthprof.probe import desk
 from truthprof.record.capture import Capture, Sighting
 from truthprof.record.counters import SWITCHES, CountingTimers
 from truthprof.record.messages import Batch, NativeStack, label_text
@@ -37,6 +38,13 @@ class Extras:
     ) -> None:
         self.native: NativeStack | None = None
         self.labels = ""
+        self.waits_for_us = False
+        tid = watched.thread.inner_tid
+        self._flag = (
+            (SPAN.pack(desk.ADDRESS + 4 * (tid % desk.WAITERS), 4), tid.to_bytes(4, "little"))
+            if wishes.options.samples_heap
+            else None
+        )
         self._watched, self._objects, self._capture, self._batch = watched, objects, capture, batch
         self._task, self._reader = watched.thread.task, watched.thread.reader
         self._functions, self._counts_switches = wishes.options.arguments, wishes.options.counters
@@ -62,6 +70,8 @@ class Extras:
     def read(self, now: int) -> bool:
         reader = self._reader
         whole = reader.read(now)
+        if self._flag:
+            self.waits_for_us = self._objects.memory.gather(self._flag[0], 4) == self._flag[1]
         if self._functions:
             self.labels = ""
             with contextlib.suppress(Unreadable):

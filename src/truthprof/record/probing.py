@@ -22,11 +22,17 @@ class Attendant:
     def watch(self, pid: int) -> None:
         """A Python process has been found."""
 
+    def forget(self, pid: int) -> None:
+        """It has ended, or is Python no more."""
+
     def step(self) -> None:
         """Called before each block is written, and before a process that has ended is forgotten."""
 
     def finish(self) -> None:
         """The recording is about to be closed. Unless it was cut short, the program has ended."""
+
+    def close(self) -> None:
+        """Called however the recording has ended."""
 
 
 def python_path_with(folder: Path) -> str:

@@ -28,6 +28,8 @@ _INTERRUPT_COST = 10_000
 _UNWINDING_COST = 100_000
 #: Time in the run queue, for each unit of time on a CPU.
 _CONTENDED = 0.1
+#: The heap's samples need most of the budget.
+_PERIOD_BESIDE_HEAP = 20_000_000
 _PROCESS_FAILURES = (OSError, RuntimeLost, TruthprofError)
 
 
@@ -42,7 +44,7 @@ class Sampler:
         self._dropped: list[Dropped] = []
         timers = CountingTimers() if options.counters else None
         self._wishes = Wishes(options, native, available_counters()[0] if timers else [], timers)
-        self._schedule = Schedule(timers or KernelTimers(), random.random, choose_period(options.rate, 0, 0))
+        self._schedule = Schedule(timers or KernelTimers(), random.random, self._period(0, 0))
         self._began = self._until = time.monotonic_ns()
         self._deliver_at = 0
         self._ticks = 0
@@ -116,9 +118,13 @@ class Sampler:
         if self._deliver_at:  # The first tick finds every thread and all their code, and is no guide.
             self._cost += (cost - self._cost) * min(1, self._ticks / 20)
         self._ticks = 0
-        self._schedule.period = choose_period(self._options.rate, tick.end - self._began, self._cost)
+        self._schedule.period = self._period(tick.end - self._began, self._cost)
         queued, on_cpu = (sum(clock[column] for clock in self._batch.clocks) for column in (3, 1))
         self._schedule.contended = queued > _CONTENDED * on_cpu
+
+    def _period(self, elapsed: int, cost: float) -> int:
+        rate = self._options.rate
+        return max(choose_period(rate, elapsed, cost), _PERIOD_BESIDE_HEAP * (self._options.samples_heap and not rate))
 
     def _deliver(self) -> None:
         self._link.sampler_end.send(Delivery(self._batch, self._until, self._capture.cpu))

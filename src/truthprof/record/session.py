@@ -74,12 +74,13 @@ class Session:
             counters, remarks = available_counters()
             self.encoder.block.facts.metrics += [*counters, SWITCHES]
             self.encoder.block.notes += remarks
-        self._switchboard = Switchboard(program if isinstance(program, int) else os.getpid())
-        self._attendants = attendants_for(options, self.encoder, self._switchboard)
         try:
             self._writer: Writer | None = Writer(output.descriptor)
         except OSError as error:
             raise TruthprofError(f"cannot write {output.path}: {error.strerror}") from None
+        attached = program if isinstance(program, int) else None
+        self._switchboard = Switchboard(attached or os.getpid())
+        self._attendants = attendants_for(options, self.encoder, self._switchboard, attached)
         self._link = Link()
         self._cpus = os.sched_getaffinity(0)
         self._root = self._sampler = self._samples = self._problems_written = 0
@@ -113,6 +114,8 @@ class Session:
                     self._wait_statuses[pid] = os.waitpid(pid, 0)[1]
         finally:
             self._switchboard.close()
+            for attendant in self._attendants:
+                attendant.close()
             while signal.sigtimedwait(self._signals, 0):
                 pass
             signal.pthread_sigmask(signal.SIG_SETMASK, inheritance.signal_mask)
@@ -133,6 +136,7 @@ class Session:
             inheritance = inheritance._replace(descriptors=[])
         else:
             adopt_orphans()
+            self._sources.add_process(os.getpid(), ran_before=False)
             self._family = Family(os.getpid(), outsiders=list_ids("/proc"))
         plans = {name: plan for attendant in self._attendants for name, plan in attendant.plans.items()}
         self._sampler = spawn_sampler(self._link, self._options, self._program, inheritance, plans)
@@ -157,7 +161,8 @@ class Session:
                 break
             self._receive()
         if now - self._written_at >= _WRITE_EVERY and self._sampling:
-            self._attend()
+            for attendant in self._attendants:
+                attendant.step()
             self._write()
         longest = _EARLY_NAP if now - self._began < _EARLY_FOR else _LONGEST_NAP
         nap = min(max((now - self._family.changed_at) * _NAP_SHARE, _SHORTEST_NAP), longest)
@@ -216,7 +221,9 @@ class Session:
                 if pid in self.encoder.native:
                     self.encoder.native.pop(pid).close()
                 self._onlooker.remove(pid)
-                self._attend()
+                for attendant in self._attendants:
+                    attendant.step()
+                    attendant.forget(pid)
                 self._sources.remove_process(pid)
                 if not problem:
                     self._family.add(pid, cpu_counted)  # After an exec it may be a Python again.
@@ -234,10 +241,6 @@ class Session:
                     attendant.finish()
                 self.encoder.finish()
                 self._write()
-
-    def _attend(self) -> None:
-        for attendant in self._attendants:
-            attendant.step()
 
     def _write(self) -> None:
         self._written_at = time.monotonic()

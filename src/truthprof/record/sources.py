@@ -47,7 +47,8 @@ class Sources:
 
     def read(self, pid: int, file: str) -> SourceFile | None:
         with contextlib.suppress(KeyError):
-            view = self._views[pid]
+            # A probe may tell of a process that is gone before it is found. It most likely saw what we see.
+            view = self._views.get(pid) or self._views[os.getpid()]
             path = Path(f"/proc/self/fd/{view.root}/{view.cwd / file}")
             return read_source(path, view.trusted_until)
         return None

@@ -51,7 +51,7 @@ class WatchedThread:
         self.waiting = Waiting(self, target.waits, contention)
         self.ended = False
         self._newborn, self._cause = newborn, _NONE
-        wanted = wishes.native or wishes.options.counters or wishes.options.arguments
+        wanted = wishes.native or wishes.options.counters or wishes.options.arguments or wishes.options.samples_heap
         self._extras = Extras(self, target.objects, self._capture, self._batch, wishes) if wanted else None
         self._read = self._extras.read if self._extras else self._reader.read
         self._sampled_until = 0
@@ -104,6 +104,7 @@ class WatchedThread:
             cause = _NONE
         if extras:
             labels, native = labels + extras.labels, extras.native if seen.proof else None
+            cause = Cause.PROBE if extras.waits_for_us else cause
             if last is not None:
                 extras.note_switches(last, seen)
         self._cause = cause

@@ -5,6 +5,7 @@ import errno
 import os
 import struct
 import threading
+from collections.abc import Mapping
 from typing import Protocol
 
 #: Packs (address, size) as the kernel's iovec. Spans are kept packed so that a repeated read is one call.
@@ -33,6 +34,16 @@ class Memory(Protocol):
 
 def read_word(memory: Memory, address: int) -> int:
     return int.from_bytes(memory.read(address, 8), "little")
+
+
+def write_memory(pid: int, pieces: Mapping[int, bytes]) -> None:
+    """By address. Unlike process_vm_writev, this reaches the tables that the loader has made read-only."""
+    file = os.open(f"/proc/{pid}/mem", os.O_WRONLY)
+    try:
+        for address, data in pieces.items():
+            os.pwrite(file, data, address)
+    finally:
+        os.close(file)
 
 
 class _Buffer:

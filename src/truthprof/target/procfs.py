@@ -9,6 +9,7 @@ from typing import NamedTuple
 #: What opening or reading a /proc file raises once its process has ended.
 GONE = (FileNotFoundError, ProcessLookupError)
 _RESIDENT = re.compile(rb"\nVmHWM:\s*(\d+) kB\nVmRSS:\s*(\d+)")
+_ANONYMOUS = re.compile(_RESIDENT.pattern + rb" kB\n.*\nRssFile:\s*(\d+)")
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -62,6 +63,12 @@ def read_resident(pid: int) -> tuple[int, int]:
     """Bytes now, and at their peak."""
     sizes = _RESIDENT.search(read_proc(f"{pid}/status"))
     return (int(sizes[2]) << 10, int(sizes[1]) << 10) if sizes else (0, 0)
+
+
+def read_anonymous(pid: int) -> tuple[int, int]:
+    """Resident bytes that no file backs: now, and about how many at the peak of all resident memory."""
+    sizes = _ANONYMOUS.search(read_proc(f"{pid}/status"))
+    return ((int(sizes[2]) - int(sizes[3])) << 10, (int(sizes[1]) - int(sizes[3])) << 10) if sizes else (0, 0)
 
 
 def namespace_ids(pid: int) -> list[int]:

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Sequence
 from typing import Any
 
+from truthprof.experiments.audit.heap import HeapAudit
 from truthprof.experiments.audit.known import Audit, Result
 from truthprof.experiments.audit.own_program import ProgramAudit, Targeted
 from truthprof.experiments.audit.scoring import FIGURES
@@ -45,6 +46,10 @@ def program_report(audits: Sequence[ProgramAudit]) -> dict[str, Any]:
             for audit in audits
         ]
     )
+
+
+def heap_report(audit: HeapAudit) -> dict[str, Any]:
+    return _with_machine([{"name": "truthprof", "trusted": audit.trusted, "heap": [r._asdict() for r in audit.rows]}])
 
 
 def _with_machine(profilers: list[dict[str, Any]]) -> dict[str, Any]:

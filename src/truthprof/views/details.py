@@ -10,7 +10,7 @@ from truthprof.model.profile import Frame
 from truthprof.model.stacks import look_up
 from truthprof.model.statistics import Estimate
 from truthprof.model.tally import Tally
-from truthprof.model.vocabulary import ARGUMENTS, SYSCALL, UNKNOWN_HOLDER, Cause, State
+from truthprof.model.vocabulary import ARGUMENTS, GC_BLAME, SYSCALL, UNKNOWN_HOLDER, Cause, State
 
 #: What makes up less of a finding than this is not named.
 WORTH_NAMING = 0.15
@@ -70,7 +70,7 @@ class Detailer:
             {
                 Activity(number): float(doing[number])
                 for number in np.flatnonzero(doing).tolist()
-                if tally.unit == "seconds"
+                if tally.unit == "seconds" and tally.metric not in (GC_BLAME, *tally.profile.gaps)
             },
             float(native),
             self._commonest(SYSCALL, chosen, rows, shares),

@@ -77,6 +77,10 @@ class Finder:
         """For each stack, the part of it that ends in the user's innermost line, or else in a library's."""
         return np.where(self._anchor >= 0, self._anchor, self._innermost)
 
+    def charged_lines(self) -> Ids:
+        """For each stack, a frame that stands for the line that it is charged to."""
+        return self._line[self.charged()]
+
     def findings(self, tally: Tally, limit: int | None) -> list[Finding]:
         if not tally.total > 0:
             return []
@@ -86,7 +90,7 @@ class Finder:
             tally = blame if abs(blame.total - tally.total) < _SAME_TOTAL * tally.total else tally
         self._tally, self._samples = tally, tally.profile.samples
         self._leaf = look_up(self._innermost, self._samples.stack)
-        self._detailer = Detailer(tally, self._line[self.charged()]) if tally.profile.known.quality else None
+        self._detailer = Detailer(tally, self.charged_lines()) if tally.profile.known.quality else None
         anchor = look_up(self._anchor, self._samples.stack)
         collecting = self._collecting[self._samples.stack] & (tally.metric != "gc")
         line = np.where(collecting, NO_STACK, look_up(self._line, anchor))

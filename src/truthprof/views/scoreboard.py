@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
+from truthprof.experiments.audit.heap import HeapAudit
 from truthprof.experiments.audit.known import Audit, Result
 from truthprof.experiments.audit.own_program import ProgramAudit, Targeted
 from truthprof.experiments.audit.profilers import Profiler
@@ -28,6 +29,7 @@ _COLUMNS = {
     "slowdown": "slowdown",
 }
 _SLOPES = "A slope is the time that a profiler reported for each second really added. 1 is right."
+_WIDTHS = "95 in 100 intervals should cover the truth. Their width is given as a multiple of the theoretical one."
 _UNITS = "Points of 100, ± a 95% interval from repeated runs. An error includes chance; a named bias does not."
 
 
@@ -66,6 +68,15 @@ def program_sections(audits: Sequence[ProgramAudit]) -> list[Section]:
         table = ["slowed", "by", "slope", "the rest went to"], list(map(_slope_row, audit.targeted))
         sections.append(Section(_title(audit.profiler), program_verdict(audit), audit.trusted, *table, sentences))
     return sections
+
+
+def heap_sections(audit: HeapAudit) -> list[Section]:
+    rows = [
+        [row.case, row.metric, f"{row.covered} of {row.estimates}", f"{row.bias:+.1%}", f"{row.width:.2f}"]
+        for row in audit.rows
+    ]
+    headings, outcome = ["case", "metric", "covered", "mean error", "width"], "trusted" if audit.trusted else "biased"
+    return [Section("truthprof --heap", outcome, audit.trusted, headings, rows, [_WIDTHS])]
 
 
 def show_sections(console: Console, sections: Sequence[Section]) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 
 from truthprof.model.tally import Tally
 from truthprof.model.text import printable
+from truthprof.model.vocabulary import ALLOC, GC_BLAME
 from truthprof.views.trust import Trust, assess
-from truthprof.views.wording import amount, plural, seconds
+from truthprof.views.wording import amount, estimated, plural, seconds
 
 ESTIMATED_PATHS = "Call paths are estimates: the file does not hold whole stacks with their weights."
 _LONG_DELAY, _MUCH_NATIVE = 0.02, 0.1
@@ -33,8 +34,9 @@ def summarise(tally: Tally, with_basis: bool = True) -> Summary:
         warnings.append("The recording was not closed, so it may lack its end.")
     if not tally.total and tally.metric != profile.default_metric:
         warnings.append(f"No sample counts towards {printable(tally.metric)}.")
-    elif trust.too_few and tally.metric not in profile.gaps:
-        warnings.append("Too few samples to rank anything with confidence. Run for longer, or raise --rate.")
+    elif trust.too_few and tally.metric not in (GC_BLAME, *profile.gaps):
+        what = "time" if ALLOC in profile.units else "anything"
+        warnings.append(f"Too few samples to rank {what} with confidence. Run for longer, or raise --rate.")
     return Summary(printable(profile.title), _facts(tally, with_basis), _checks(tally, trust), warnings)
 
 
@@ -59,9 +61,12 @@ def _facts(tally: Tally, with_basis: bool) -> list[str]:
     facts += [f"peak {amount(peak, 'bytes')} resident", *crowd] if peak else crowd
     if with_basis and (tally.metric != "wall" or abs(tally.total - profile.elapsed) > 0.05 * profile.elapsed):
         kind = {"wall": "thread time", "cpu": "CPU time"}.get(tally.metric, tally.metric)
-        facts.append(
-            f"shares are of {amount(tally.total, tally.unit)}{' of' * (tally.unit != 'count')} {printable(kind)}"
+        total = (
+            estimated(tally.whole_estimate(), tally.unit)
+            if tally.metric in profile.gaps
+            else amount(tally.total, tally.unit)
         )
+        facts.append(f"shares are of {total}{' of' * (tally.unit != 'count')} {printable(kind)}")
     return facts
 
 

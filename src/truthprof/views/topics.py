@@ -3,14 +3,14 @@
 from typing import Any
 
 from truthprof.model.tally import Tally
-from truthprof.views import calls, tables
+from truthprof.views import calls, events, memory, tables
 from truthprof.views.captions import Section, loop_sections
 
-_TOPICS = (calls, tables)
+_TOPICS = (memory, tables, calls)
 
 
 def topic_sections(tally: Tally) -> list[Section]:
-    return loop_sections(tally) + [section for topic in _TOPICS for section in topic.sections(tally)]
+    return loop_sections(tally) + [section for topic in (*_TOPICS, events) for section in topic.sections(tally)]
 
 
 def topic_fields(tally: Tally) -> dict[str, Any]:

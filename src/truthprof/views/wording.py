@@ -9,11 +9,12 @@ from rich.filesize import decimal
 from truthprof.model.origin import import_path
 from truthprof.model.statistics import Estimate
 from truthprof.model.text import printable
-from truthprof.model.vocabulary import GC, NO_PYTHON_FRAME, TASK, UNKNOWN_HOLDER, UNREAD, UNSAMPLED, Unit
+from truthprof.model.vocabulary import EARLIER, GC, NO_PYTHON_FRAME, TASK, UNKNOWN_HOLDER, UNREAD, UNSAMPLED, Unit
 
 MEANINGS = {
     NO_PYTHON_FRAME: "the interpreter starting or shutting down, or a native thread",
     GC: "the garbage collector",
+    EARLIER: "objects that were made before sampling began, or too few to be sampled",
     TASK: "a task that the one above waits for",
     UNKNOWN_HOLDER: "being handed over, or taken by a bare acquire(), which `run --locks` follows",
     UNREAD: "stacks that could not be read",
@@ -31,6 +32,13 @@ def amount(value: float, unit: Unit) -> str:
     if unit == "count":
         return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
     return seconds(value) if unit == "seconds" else decimal(round(value))
+
+
+def estimated(estimate: Estimate, unit: Unit) -> str:
+    """An amount, and the larger of its margins as a share of it."""
+    value, low, high = estimate
+    margin = max(value - low, high - value) / value if value else 0
+    return amount(value, unit) + (f" ±{margin:.0%}" if margin >= 0.005 else "")
 
 
 def share(estimate: Estimate, total: float) -> str:

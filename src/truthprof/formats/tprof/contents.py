@@ -57,7 +57,7 @@ class Contents:
         for thread, at, paused in block.endings:
             columns["ending"][thread] = at
             self.last_pauses += paused
-        for name in ("jobs", "holders", "resident"):
+        for name in ("jobs", "holders", "resident", "allocations", "changes", "scans", "growth"):
             columns[name].extend(chain.from_iterable(getattr(block, name)))
         for name, reals in _REALS_AT_THE_END.items():
             for row in getattr(block, name):
@@ -104,6 +104,12 @@ class Contents:
             (column("figures")[0::6], len(self.threads)),
             (column("figures")[3::6], len(parents)),
             (column("figures")[4::6], len(self.label_sets)),
+            (column("allocations")[0::7], len(self.threads)),
+            (column("allocations")[2::7], len(parents)),
+            (column("allocations")[3::7], len(self.label_sets)),
+            (column("changes")[0::4], len(column("allocations")) // 7),
+            (column("scans")[0::2], len(column("allocations")) // 7),
+            (column("scans")[1::2], np.inf),
             (column("jobs")[2::4], np.inf),
             (column("jobs")[3::4], len(self.label_sets)),
         ]

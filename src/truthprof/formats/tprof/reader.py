@@ -12,6 +12,7 @@ from typing import BinaryIO
 import numpy as np
 
 from truthprof.errors import TruthprofError
+from truthprof.formats.tprof.allocations import heap_rows
 from truthprof.formats.tprof.blocks import read_blocks
 from truthprof.formats.tprof.contents import Contents
 from truthprof.formats.tprof.derived import Events, units_of, with_events, with_loops, with_waits
@@ -19,11 +20,13 @@ from truthprof.formats.tprof.figures import figure_rows
 from truthprof.formats.tprof.jobs import join_jobs
 from truthprof.formats.tprof.schema import decode_text
 from truthprof.formats.tprof.weighing import MICROSECOND, weigh
+from truthprof.model.arrays import running_total
 from truthprof.model.blame import tenures_from
+from truthprof.model.heap import Heap
 from truthprof.model.profile import Frame, Known, Profile, Provenance, Resident, Samples
 from truthprof.model.stacks import Stacks
 from truthprof.model.transforms import clip_time, ignore, restart_clock
-from truthprof.model.vocabulary import CALLS, PROBE, TASK_WALL, UNKNOWN_HOLDER, UNSAMPLED
+from truthprof.model.vocabulary import ALLOC, CALLS, GC_BLAME, PROBE, TASK_WALL, UNKNOWN_HOLDER, UNSAMPLED
 
 #: The sample at each end of a `truthprof.profile` block may have been taken just outside it.
 _ENDS_OF_A_BLOCK = re.compile(r"/truthprof/api/recording\.py$")
@@ -61,9 +64,18 @@ def _profile(contents: Contents) -> Profile:
     tree = stacks.with_roots([len(frames) - 2, len(frames) - 1])
     if facts.metrics:
         samples = _with_derived_metrics(contents, samples, frames, tree, elapsed)
-    units = units_of(samples, facts.metrics)
-    if contents.declared:
+    units = dict(units_of(samples, facts.metrics))
+    partial, heap = frozenset(units) - {"wall", "cpu", "blame", TASK_WALL}, Heap()
+    units |= {name: unit for name, (unit, _) in contents.declared.items()}
+    gaps = {name: gap for name, (_, gap) in contents.declared.items()}
+    if gaps:
         samples = Samples.joined(samples, figure_rows(contents))
+    if ALLOC in gaps:
+        rows, heap, in_bytes = heap_rows(contents)
+        samples, gaps = Samples.joined(samples, rows), {**gaps, **in_bytes}
+        units |= dict.fromkeys(in_bytes, "bytes")
+        units[GC_BLAME] = "seconds"
+        gaps.pop(GC_BLAME, None)  # Its whole is known, as that of time is.
     number, start, duration, labels = contents.column("jobs").reshape(-1, 4).T
     times = start * MICROSECOND, duration * MICROSECOND
     samples, label_sets, jobs = join_jobs(samples, contents.label_sets, number, *times, labels)
@@ -75,15 +87,16 @@ def _profile(contents: Contents) -> Profile:
         tree,
         tuple(contents.threads),
         samples,
-        {**units, **{name: unit for name, (unit, _) in contents.declared.items()}},
+        units,
         Provenance(facts.capture, pythons, kernel_gap, cost, contents.finished, notes, contents.samples.thinning),
         Known(quality=True, sample_count=True, timeline=True),
         label_sets=label_sets,
         jobs=jobs,
         sources=dict(contents.sources),
         resident=_resident(contents),
-        partial=frozenset(units) - {"wall", "cpu", "blame", TASK_WALL},
-        gaps={name: gap for name, (_, gap) in contents.declared.items()},
+        partial=partial,
+        gaps=gaps,
+        heap=heap,
         tables=tuple(contents.tables),
         traces=tuple(contents.traces),
     )
@@ -100,7 +113,9 @@ def _without_times(profile: Profile) -> Profile:
     samples = replace(samples, weights={name: samples.weights[name] for name in counted}).select(samples.chance > 0)
     provenance = profile.provenance._replace(kernel_gap=None, cost=None)
     known = Known(quality=True)
-    return replace(profile, samples=samples, units=counted, partial=frozenset(), provenance=provenance, known=known)
+    return replace(
+        profile, samples=samples, units=counted, partial=frozenset(), provenance=provenance, known=known, counted=True
+    )
 
 
 def _without_probes(profile: Profile) -> Profile:
@@ -131,10 +146,7 @@ def _with_derived_metrics(
 
 def _resident(contents: Contents) -> Resident:
     pid, time, size = contents.column("resident").reshape(-1, 3).T
-    order = np.argsort(pid, kind="stable")
-    change = np.empty_like(size)
-    change[order] = size[order] - np.roll(size[order], 1) * (np.diff(pid[order], prepend=-1) == 0)
-    return Resident(time * MICROSECOND, np.cumsum(change).astype(np.float64))
+    return Resident(time * MICROSECOND, running_total(pid, size))
 
 
 def _frames_with_texts(contents: Contents) -> Iterator[Frame]:

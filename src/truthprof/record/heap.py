@@ -1,0 +1,129 @@
+"""The recorder's side of `--heap`: gives each process that calls a desk, and writes what the desks find."""
+
+import subprocess
+import time
+from collections import deque
+from pathlib import Path
+
+from truthprof.errors import TruthprofError
+from truthprof.model.vocabulary import ALLOC, EARLIER, GC_BLAME
+from truthprof.record.desk import LEAST_MEAN, Allocated, Changed, Desk, Grown, News, Scanned
+from truthprof.record.encoder import Encoder
+from truthprof.record.hook_library import find_or_build
+from truthprof.record.options import Options
+from truthprof.record.probing import Attendant
+from truthprof.record.remote import RemoteStart
+from truthprof.record.switchboard import Call, Switchboard
+from truthprof.target.code import Site, marker
+from truthprof.target.locate import Runtime
+from truthprof.target.waiters import runtime_of
+
+#: A process that lives this long without calling has no probe.
+_TIME_TO_JOIN = 1.0
+_MOST_NOTES = 5
+
+
+def hook_library() -> Path:
+    try:
+        return find_or_build()
+    except (OSError, subprocess.CalledProcessError) as error:
+        lines = error.stderr.splitlines() if isinstance(error, subprocess.CalledProcessError) else []
+        reason = next(
+            (line for line in lines if "error" in line), f"{error}" if isinstance(error, OSError) else "it failed"
+        )
+        raise TruthprofError(
+            f"--heap needs a C compiler, once, to build its allocator hook; install gcc or set CC ({reason})"
+        ) from None
+
+
+class Heap(Attendant):
+    def __init__(self, encoder: Encoder, switchboard: Switchboard, options: Options, attached: int | None) -> None:
+        library = hook_library()
+        self.plans = {"heap": {"library": str(library)}}
+        self._encoder, self._options = encoder, options
+        self._desks: dict[int, Desk] = {}
+        self._news: deque[News] = deque()
+        self._written = self._notes = 0
+        self._runtime: Runtime | None = None
+        self._joined: set[int] = set()
+        self._expected: dict[int, float] = {}
+        if not switchboard.listening:
+            raise TruthprofError("another truthprof is attached to that process, so --heap cannot be")
+        self._remote = RemoteStart(attached, library) if attached else None
+        switchboard.handlers["heap"] = self._on_call
+        encoder.declare(ALLOC, "bytes", options.heap_mean or LEAST_MEAN)
+
+    def creator_of(self, pid: int, address: int) -> list[Site | None] | None:
+        desk = self._desks.get(pid)
+        block = desk.blocks.by_address.get(address) if desk else None
+        return block.sites if block else None
+
+    def watch(self, pid: int) -> None:
+        self._expected[pid] = time.monotonic()
+        if self._remote and pid not in self._joined:
+            self._remote.request(pid)
+
+    def forget(self, pid: int) -> None:
+        if time.monotonic() > self._expected.pop(pid, float("inf")) + _TIME_TO_JOIN and pid not in self._joined:
+            self._note(self._absence(f"process {pid}"))
+        if self._remote:
+            self._remote.withdraw(pid)
+
+    def step(self) -> None:
+        encoder = self._encoder
+        for _ in range(len(self._news)):
+            match self._news.popleft():
+                case Allocated(block, pid, tid, at, labels, mean):
+                    block.number, self._written = self._written, self._written + 1
+                    encoder.block.allocations.append(
+                        (*encoder.locate(pid, tid, at, block.sites, labels), block.size, mean)
+                    )
+                    block.sites = block.sites if self._options.tables else []
+                case Changed(block, at, held, touched):
+                    encoder.block.changes.append((block.number, encoder.microseconds(at), held, touched))
+                case Scanned(None, pid, spent):
+                    encoder.declare(GC_BLAME, "seconds")
+                    place = encoder.locate(pid, pid, time.monotonic_ns(), [marker(EARLIER)])
+                    encoder.add_figure(GC_BLAME, place, spent / 1e9)
+                case Scanned(block, _, spent) if block:
+                    encoder.block.scans.append((block.number, spent))
+                case Grown(pid, at, size):
+                    encoder.block.growth.append((pid, encoder.microseconds(at), -1 if size is None else size))
+                case str(problem):
+                    self._note(problem)
+
+    def finish(self) -> None:
+        for desk in self._desks.values():
+            desk.close()
+        self.step()
+        if not self._joined:
+            self._note(self._absence("the program"))
+            self._expected.clear()
+        for pid in list(self._expected):
+            self.forget(pid)
+
+    def close(self) -> None:
+        if self._remote:
+            self._remote.close()
+
+    def _on_call(self, call: Call) -> bytes:
+        if earlier := self._desks.get(call.pid):  # It has become another program.
+            earlier.close()
+        self._runtime = runtime_of(call.pid, self._runtime.address if self._runtime else None)
+        desk = Desk(call.pid, self._runtime, call.message, self._options, self._news)
+        self._desks = {pid: other for pid, other in self._desks.items() if other.thread.is_alive()} | {call.pid: desk}
+        self._joined.add(call.pid)
+        return b"+" if desk.open() else b""
+
+    def _absence(self, who: str) -> str:
+        why = (
+            "ran no Python meanwhile, or cannot reach us"
+            if self._remote
+            else "ignores PYTHONPATH, as with -I, -E or -S"
+        )
+        return f"The heap of {who} was not sampled: it {why}."
+
+    def _note(self, problem: str) -> None:
+        self._notes += 1
+        if self._notes <= _MOST_NOTES:
+            self._encoder.block.notes.append(problem)
