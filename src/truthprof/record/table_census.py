@@ -29,8 +29,9 @@ Creators = Callable[[int, int], list[Site | None] | None]
 _EXAMINED, _EXAMINED_WITH_STR_KEYS = 300, 200
 #: Units of effort that are shared out by size, beyond the one that each table gets.
 _EFFORT = 40
-#: The largest few with bad hashes are measured again, and more closely.
-_SECOND_OPINIONS, _SECOND_EFFORT = 4, 12
+#: The largest few whose keys are hashed in Python are measured again, more closely. To choose them by the first
+#: result would bias the second.
+_SECOND_OPINIONS, _SECOND_EFFORT = 8, 10
 _TRIES = 3
 #: A later look is preferred unless it is clearly less full. That also keeps chance from choosing the look.
 _NEARLY = 0.97
@@ -85,7 +86,7 @@ class Census:
                     go_on()
                     effort = 1 + _EFFORT * table.size / in_all
                     one = self._examine(reader, table, chance, effort)
-                    if one and one.table.has_bad_hashes and second_opinions and effort < _SECOND_EFFORT:
+                    if one and one.table.key_type.hashed_by and second_opinions and effort < _SECOND_EFFORT:
                         one, second_opinions = self._examine(reader, table, chance, _SECOND_EFFORT), second_opinions - 1
                     seen += [one] if one else []
         # The tables that were found say this much more precisely than those that were examined.
