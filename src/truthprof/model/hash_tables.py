@@ -70,7 +70,7 @@ class SampledTable(msgspec.Struct, array_like=True):
     @property
     def has_bad_hashes(self) -> bool:
         lookups, hashed_by = self.lookups, self.key_type.hashed_by
-        if hashed_by is None or (origin_of(hashed_by.file) is Origin.RUNTIME and "/" in hashed_by.file):
+        if hashed_by is None or origin_of(hashed_by.file) is Origin.RUNTIME:
             return lookups.equals >= _MOST_EQUALS  # Python's own numbers hash to themselves, by design.
         clustered = low_stuck_bits(lookups.stuck_bits) > _MOST_STUCK_BITS and lookups.probes > _MOST_PROBES
         return clustered or lookups.equals >= _MOST_EQUALS_OF_A_CLASS

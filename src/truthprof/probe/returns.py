@@ -19,7 +19,10 @@ _numbers = itertools.count()
 
 
 def bracket_returns(template: str, inherited: Sequence[str]) -> bool:
-    """The template takes a number for the function, and whether it is outermost. False if none was chosen."""
+    """The template takes a number for the function, and its rank. False if none was chosen.
+
+    The rank is 2 for `main`, 1 for any other function that the top level calls, and else 0.
+    """
     spawned = any("from multiprocessing." in argument for argument in sys.orig_argv)
     waiting, brackets = list(map(Path, inherited)) if spawned else list(_entry_file()), dict[str, list[Bracket]]()
     for path in waiting:
@@ -85,7 +88,7 @@ def _brackets(file: str, tree: ast.Module, template: str) -> Iterator[Bracket]:
         plain = is_main or not (compiles or function.decorator_list)
         if has_locals and plain and (is_outermost or any(isinstance(part, _LOOPS) for part in parts)):
             for site in _ends(function):
-                yield Bracket(site_of(file, site), "", template.format(next(_numbers), is_outermost))
+                yield Bracket(site_of(file, site), "", template.format(next(_numbers), is_outermost + is_main))
 
 
 def _ends(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.stmt]:

@@ -11,59 +11,66 @@ from typing import Any
 
 from .line import Line
 
-TOPIC, LOOK, ASK, WAIT, DONE = "tables", b"look", b"ask", b"wait", b"done"
+TOPIC, LOOK, LAST_LOOK, ASK, WAIT, DONE = "tables", b"look", b"last", b"ask", b"wait", b"done"
 _LONGEST_WAIT, _ASK_EVERY_MICROSECONDS = 60, 2000
-#: Looks at the return of inner functions may take this many seconds, and this share of the time so far.
-_ALLOWANCE, _SHARE = 0.25, 0.03
-_NAME = "__truthprof_returns__"
+#: By the rank of a function, the seconds and the share of the run that waits may have taken, for it to get a look.
+_ALLOWANCES, _SHARES = (0.5, 2.0, _LONGEST_WAIT), (0.03, 0.1, 1.0)
+#: A large heap changes little in a moment. So a look is not repeated within this share of what it took above a second.
+_STAYS_FRESH, _SLOW_LOOK = 0.1, 1.0
+_NAME = "__truthprof_looks__"
 #: A function may be pickled and run where we are not, or return at the limit of recursion.
 _AT_RETURN = f"""
 try:
-    if {{0}} not in {_NAME}: {_NAME}.note({{0}}, {{1}})
+    if {{0}} not in {_NAME}: {_NAME}.at_return({{0}}, {{1}})
 except (NameError, RecursionError): pass
 """
 _now, _nap = time.perf_counter, ctypes.PyDLL(None).usleep
 _line = Line()
 
 
-class _Returns(set[int]):
-    """The functions that have returned in this process."""
+class _Looks(set[int]):
+    """It holds the functions that have returned in this process."""
 
     def restart(self) -> None:
         self.clear()
-        self._began, self._waited = _now(), 0.0
+        self._began = self._stale_at = _now()
+        self._waited = 0.0
 
-    def note(self, function: int, is_outermost: bool) -> None:
+    def at_return(self, function: int, rank: int) -> None:
         self.add(function)
-        began = _now()
-        if is_outermost or self._waited < _ALLOWANCE + _SHARE * (began - self._began):
-            _be_looked_at()
-            self._waited += _now() - began
+        if self._waited < _ALLOWANCES[rank] + _SHARES[rank] * (_now() - self._began):
+            self._stand_still(LOOK)
 
+    def at_exit(self) -> None:
+        self._stand_still(LAST_LOOK)
 
-def _be_looked_at() -> None:
-    message, deadline = LOOK, _now() + _LONGEST_WAIT
-    while _line.call(TOPIC, message) == WAIT and _now() < deadline:
-        message = ASK
-        _nap(_ASK_EVERY_MICROSECONDS)
+    def _stand_still(self, message: bytes) -> None:
+        if (began := _now()) < self._stale_at:
+            return
+        while _line.call(TOPIC, message) == WAIT and _now() < began + _LONGEST_WAIT:
+            message = ASK
+            _nap(_ASK_EVERY_MICROSECONDS)
+        waited = _now() - began
+        self._waited += waited
+        self._stale_at = _now() + _STAYS_FRESH * (waited - _SLOW_LOOK)
 
 
 def start(entry_files: Sequence[str] = ()) -> None:
     from .returns import bracket_returns
 
-    real_exit, returns = os._exit, _Returns()
+    real_exit, looks = os._exit, _Looks()
 
     @functools.wraps(real_exit)
     def _exit(*arguments: Any, **named: Any) -> Any:
         try:
-            _be_looked_at()
+            looks.at_exit()
         finally:
             real_exit(*arguments, **named)
 
     _exit.__module__ = "os"  # Where pickle finds it.
     os._exit = _exit
-    atexit.register(_be_looked_at)
-    returns.restart()
-    os.register_at_fork(after_in_child=returns.restart)
+    atexit.register(looks.at_exit)
+    looks.restart()
+    os.register_at_fork(after_in_child=looks.restart)
     if bracket_returns(_AT_RETURN, entry_files):
-        setattr(builtins, _NAME, returns)
+        setattr(builtins, _NAME, looks)

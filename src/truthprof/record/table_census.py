@@ -1,6 +1,7 @@
 """Looks at the tables of one process, and keeps what is worth reporting of all the looks."""
 
 import contextlib
+import math
 import mmap
 import random
 import time
@@ -33,8 +34,8 @@ _EFFORT = 40
 #: result would bias the second.
 _SECOND_OPINIONS, _SECOND_EFFORT = 8, 10
 _TRIES = 3
-#: A later look is preferred unless it is clearly less full. That also keeps chance from choosing the look.
-_NEARLY = 0.97
+#: A later look is preferred unless it is less full by so many standard errors. So chance does not choose the look.
+_CLEARLY = 3
 _LARGEST_KEPT, _LARGE = 20, 1 << 16
 _MOST_BAD_TYPES = 200
 
@@ -91,8 +92,9 @@ class Census:
                     seen += [one] if one else []
         # The tables that were found say this much more precisely than those that were examined.
         size = sum(table.size / chance for table, chance in found.items())
+        variance = sum((table.size / chance) ** 2 * (1 - chance) for table, chance in found.items())
         self._most_bytes = max(self._most_bytes, size)
-        if size >= _NEARLY * self._most_bytes:
+        if size + _CLEARLY * math.sqrt(variance) >= self._most_bytes:
             self.fullest = Look(at, seen, gap)
         self._keep_notable(seen)
 

@@ -5,11 +5,10 @@ import os
 import random
 import threading
 import time
-from collections import deque
 
 from truthprof.errors import TruthprofError
 from truthprof.model.hash_tables import KEY_TYPE, TABLE_BYTES, TABLE_TYPE, TABLE_WASTE
-from truthprof.probe.tables import DONE, LOOK, TOPIC, WAIT
+from truthprof.probe.tables import ASK, DONE, LAST_LOOK, TOPIC, WAIT
 from truthprof.record.encoder import Encoder
 from truthprof.record.probing import Attendant
 from truthprof.record.switchboard import Call, Switchboard
@@ -43,7 +42,7 @@ class Tables(Attendant):
         self._changed = threading.Condition()
         self._censuses: list[Census] = []
         #: The processes to look at in turn, each with its CPU time at the last look.
-        self._round = deque[tuple[int, float]]()
+        self._round = dict[int, float]()
         #: The threads that stand still until their process has been looked at, as a pid and a thread state.
         self._waiting: list[tuple[int, int]] = []
         self._closing = self._looked = False
@@ -51,8 +50,7 @@ class Tables(Attendant):
 
     def watch(self, pid: int) -> None:
         with self._changed:
-            if all(pid != other for other, _ in self._round):
-                self._round.append((pid, 0))
+            self._round[pid] = 0
             self._start()
 
     def step(self) -> None:
@@ -79,7 +77,9 @@ class Tables(Attendant):
 
     def _answer(self, call: Call) -> bytes:
         with self._changed:
-            if call.message == LOOK:
+            if call.message == LAST_LOOK:  # What is left as the interpreter shuts down is of no interest.
+                self._round.pop(call.pid, None)
+            if call.message != ASK:
                 self._waiting.append((call.pid, call.state))
                 self._start()
                 self._changed.notify()
@@ -109,16 +109,16 @@ class Tables(Attendant):
 
     def _look_at_next(self) -> None:
         """At the next that has run since its last look."""
-        for _ in range(len(self._round)):
-            with self._changed:
-                pid, before = self._round.popleft()
-                try:
-                    self._round.append((pid, cpu_time := time.clock_gettime(process_cpu_clock(pid))))
-                except OSError:
-                    continue
-            if cpu_time != before:
-                self._look(pid, urgent=False)
+        with self._changed:
+            for pid in list(self._round):
+                before = self._round.pop(pid)
+                with contextlib.suppress(OSError):
+                    self._round[pid] = time.clock_gettime(process_cpu_clock(pid))
+                    if self._round[pid] != before:
+                        break
+            else:
                 return
+        self._look(pid, urgent=False)
 
     def _look(self, pid: int, urgent: bool) -> None:
         def go_on() -> None:

@@ -111,9 +111,17 @@ class Classes:
                 if objects.type_name(function) != "function":
                     return None
                 name, file, line, *_ = Code(objects, objects.word(function + self._layout.function_code)).start()
-                generated = file.startswith("<") and "<locals>" in name
-                return Line(f"{self._name(base)}.__hash__" if generated else printable(name), printable(file), line)
+                if file == "<string>" and "<locals>" in name:
+                    return self._generated_hash(base, function)
+                return Line(printable(name), printable(file), line)
         return None
+
+    def _generated_hash(self, kind: int, function: int) -> Line:
+        """That of a dataclass has no source, so the class stands in for it. Its line is known from 3.13 on."""
+        objects, body = self._objects, self._layout.object_size  # A function's globals, and an int's length.
+        file, line = objects.look_up(objects.word(function + body), "__file__"), self._member(kind, "__firstlineno__")
+        number = line and int.from_bytes(self._memory.read(line + body + 8, 4), "little")
+        return Line(f"{self._name(kind)}.__hash__", printable(objects.text(file)) if file else "<string>", number)
 
     def _name(self, kind: int) -> str:
         name = self._objects.class_name(kind)

@@ -21,6 +21,7 @@ _CHOSEN, _CHOSEN_IN_A_CHUNK = 6000, 3
 #: By the count of a dict's entries, or of a set's slots. From 256 on it is large, and is always chosen.
 _MEDIUM_FROM = 24
 _SMALL, _MEDIUM, _LARGE = 1, 2, 3
+_ALL_STRATA = 0b111
 
 # What a cell may hold. Types that share a bit let some other values through, so the commonest have their own.
 _DICT_BITS, _SET_BITS, _KEYS_BIT = (1, 2, 4, 8), (16, 32, 64), 128
@@ -38,7 +39,9 @@ def _table(test: Callable[[int], int]) -> bytes:
 
 _ANY = _table(bool)
 _OF_TABLES, _OF_KEYS = _table(lambda bits: bool(bits & ~_KEYS_BIT)), _table(lambda bits: bool(bits & _KEYS_BIT))
-_OF_DICTS, _OF_SETS = (_table(lambda bits: 7 * bool(bits & sum(own))) for own in (_DICT_BITS, _SET_BITS))  # noqa: B023
+_OF_DICTS = _table(lambda bits: _ALL_STRATA * bool(bits & sum(_DICT_BITS)))
+_OF_SETS = _table(lambda bits: _ALL_STRATA * bool(bits & sum(_SET_BITS)))
+# A size sets one bit for each stratum that it reaches, and the highest counts.
 _LOW_BYTE, _HIGH_BYTE = _table(lambda low: 1 + 2 * (low >= _MEDIUM_FROM)), _table(lambda high: 4 * bool(high))
 _STRATUM = _table(lambda bits: min(bits.bit_length(), _LARGE))
 
@@ -81,11 +84,13 @@ class TableSearch:
         chunks = (range(at, min(at + _CHUNK, run.stop)) for run in heap for at in run[::_CHUNK])
         for chunk, data, marks in self._sift(chunks, self._sieve):
             self._note_large_keys(chunk.start, data, marks.translate(_OF_KEYS))
-            for cell, chance in self._choose(data, marks, max(_CHOSEN * len(chunk) / in_all, _CHOSEN_IN_A_CHUNK)):
+            if not (count := (cells := marks.translate(_OF_TABLES)).count(1)):
+                continue
+            self._with_tables.append(chunk)
+            most = max(_CHOSEN * len(chunk) / in_all, _CHOSEN_IN_A_CHUNK)
+            for cell, chance in _choose(self._strata(data, marks) if count > most else cells, most):
                 if WORD.unpack_from(data, cell + 8)[0] in self._types:
                     chosen[chunk.start + cell + 8 - self._layout.object_type] = chance
-            if 1 in marks.translate(_OF_TABLES):
-                self._with_tables.append(chunk)
         return chosen
 
     def owners(self, keys: Collection[int]) -> Iterator[int]:
@@ -111,20 +116,21 @@ class TableSearch:
             if data[cell : cell + 11] in _LARGE_KEYS and any(data[cell + usable : cell + usable + 8]):
                 self.large_keys.add(start + cell)
 
-    def _choose(self, data: bytes, marks: bytes, most: float) -> Iterator[tuple[int, float]]:
-        strata = marks.translate(_OF_TABLES)
-        if strata.count(1) > most:
-            layout = self._layout
-            sizes = _number(data[::_CELL], _LOW_BYTE) | _number(data[1::_CELL], _HIGH_BYTE)
-            bits = 0
-            for members, size_at in [(_OF_DICTS, layout.object_size), (_OF_SETS, layout.set_mask)]:
-                if 7 in (cells := marks.translate(members)):
-                    bits |= int.from_bytes(cells, "little") & sizes >> (size_at - layout.object_type + 8) // _CELL * 8
-            strata = bits.to_bytes(len(marks), "little").translate(_STRATUM)
-        for stratum in (_SMALL, _MEDIUM, _LARGE):
-            if stratum in strata:
-                chance = 1.0 if stratum == _LARGE else min(most / strata.count(stratum), 1.0)
-                yield from ((cell, chance) for cell in _cells(strata, stratum, chance))
+    def _strata(self, data: bytes, marks: bytes) -> bytes:
+        """Marks each table by its size, which is a cell or two further on."""
+        layout, bits = self._layout, 0
+        sizes = _number(data[::_CELL], _LOW_BYTE) | _number(data[1::_CELL], _HIGH_BYTE)
+        for members, size_at in [(_OF_DICTS, layout.object_size), (_OF_SETS, layout.set_mask)]:
+            if _ALL_STRATA in (cells := marks.translate(members)):
+                bits |= int.from_bytes(cells, "little") & sizes >> (size_at - layout.object_type + 8) // _CELL * 8
+        return bits.to_bytes(len(marks), "little").translate(_STRATUM)
+
+
+def _choose(strata: bytes, most: float) -> Iterator[tuple[int, float]]:
+    for stratum in (_SMALL, _MEDIUM, _LARGE):
+        if stratum in strata:
+            chance = 1.0 if stratum == _LARGE else min(most / strata.count(stratum), 1.0)
+            yield from ((cell, chance) for cell in _cells(strata, stratum, chance))
 
 
 def _number(column: bytes, table: bytes | bytearray) -> int:
