@@ -1,4 +1,7 @@
-"""The one way to instrument chosen code. It acts as a file is compiled, whoever compiles it, and writes no file."""
+"""Instruments chosen files. It acts as a file is compiled, whoever compiles it, and writes no file.
+
+To reach functions wherever they come from, with or without source, see `wiring`.
+"""
 
 import __future__
 
@@ -11,16 +14,17 @@ import os
 import runpy
 import sys
 import types
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any
 
 from .rewriting import Bracket, rewrite
 
 _Loader = importlib.machinery.SourceFileLoader
+_KEEPING_NOTHING = (__name__, "importlib._bootstrap", "_frozen_importlib", "runpy")
 
 
-def instrument(files: Collection[str], brackets_for: Callable[[str], Sequence[Bracket]]) -> None:
+def instrument(files: Container[str], brackets_for: Callable[[str], Sequence[Bracket]]) -> None:
     """`files` are real paths. This must be called before the program starts."""
     real_compile, real_get_code = builtins.compile, _Loader.get_code
 
@@ -35,7 +39,8 @@ def instrument(files: Collection[str], brackets_for: Callable[[str], Sequence[Br
         if mode == "exec" and not flags & ast.PyCF_ONLY_AST and chosen(filename):
             source = real_compile(source, filename, mode, flags | ast.PyCF_ONLY_AST, True)
             rewrite(source, brackets_for(os.path.realpath(filename)))
-            sys.dont_write_bytecode = True  # A tool with a cache of its own, such as pytest, must not keep this.
+            if sys._getframe(1).f_globals.get("__name__") not in _KEEPING_NOTHING:
+                sys.dont_write_bytecode = True  # A tool with a cache of its own, such as pytest, must not keep this.
         return real_compile(source, filename, mode, flags, True, *more, **named)
 
     def get_code(loader: Any, name: str) -> Any:

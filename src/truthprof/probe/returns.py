@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .instrumenter import instrument
-from .rewriting import FUNCTIONS, Bracket, _suspends, site_of
+from .rewriting import FUNCTIONS, Bracket, site_of, suspends
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.comprehension)
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -33,9 +33,7 @@ def bracket_returns(template: str, inherited: Sequence[str]) -> bool:
         return False
     plans = json.loads(os.environ["TRUTHPROF_PROBE"])
     os.environ["TRUTHPROF_PROBE"] = json.dumps(plans | {"tables": {"entry_files": files}})
-    writes_none = sys.dont_write_bytecode
     instrument(files, brackets.__getitem__)
-    sys.dont_write_bytecode = writes_none  # Nothing caches a script.
     return True
 
 
@@ -93,11 +91,11 @@ def _brackets(file: str, tree: ast.Module, template: str) -> Iterator[Bracket]:
 
 def _ends(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.stmt]:
     """A bracket closes at each suspension. So in a coroutine, only the last statement that has none will do."""
-    if not any(map(_suspends, function.body)):
+    if not any(map(suspends, function.body)):
         return [function]
     statements = list(function.body[ast.get_docstring(function) is not None :])
     while statements:
-        if not isinstance(last := statements.pop(), FUNCTIONS) and not _suspends(last):
+        if not isinstance(last := statements.pop(), FUNCTIONS) and not suspends(last):
             return [last]
         if isinstance(last, ast.AsyncWith | ast.With | ast.Try):
             statements += last.body

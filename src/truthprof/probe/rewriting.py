@@ -25,6 +25,8 @@ class Bracket(NamedTuple):
     before: str
     #: Runs however the site is left.
     after: str = ""
+    #: Whether it spans the site's suspensions, instead of each stretch between them.
+    whole: bool = False
 
 
 def site_of(file: str, node: ast.stmt) -> Site:
@@ -53,7 +55,7 @@ def _bracketed(statements: list[ast.stmt], bracket: Bracket) -> list[ast.stmt]:
     result: list[ast.stmt] = []
     stretch: list[ast.stmt] = []
     for statement in [*statements, None]:
-        if statement is not None and not _suspends(statement):
+        if statement is not None and (bracket.whole or not suspends(statement)):
             stretch.append(statement)
             continue
         if stretch:
@@ -89,7 +91,7 @@ def _blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
             yield from (clause.body for clause in value)
 
 
-def _suspends(statement: ast.stmt) -> bool:
+def suspends(statement: ast.stmt) -> bool:
     waiting: list[ast.AST] = [statement]
     while waiting:
         node = waiting.pop()

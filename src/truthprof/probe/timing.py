@@ -8,6 +8,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from .ledger import Ledger, lane
+from .naming import is_named
 from .splicing import SUSPENDS, Name, Wire, Wires, name_of, spliced
 from .wiring import OUR_FOLDER, Wiring, audit, first_after_fork, monitor, monitoring, shelter
 
@@ -31,14 +32,6 @@ def bucket_range(bucket: int) -> tuple[int, int]:
     shift = max((bucket >> _BITS) - 1, 0)
     least = bucket - (shift << _BITS) << shift
     return least, least + (1 << shift) - 1
-
-
-def is_named(wanted: str, function: str, file: str) -> bool:
-    """`wanted` is the end of the function's dotted path, or that after a module or file and a colon."""
-    module = file.removeprefix("<frozen ").removesuffix(">").removesuffix(".py").removesuffix("/__init__")
-    path = f".{module.replace('/', '.')}.{function}"
-    ending = "." + wanted.replace(".py:", ":").replace(":", ".").replace("/", ".").lstrip(".")
-    return path.endswith(ending) or path.replace(".<locals>", "").endswith(ending)
 
 
 class _Thread(_local):

@@ -21,7 +21,7 @@ monitoring: Any = getattr(sys, "monitoring", None)
 OUR_FOLDER = __file__.rpartition("/")[0] + "/"
 #: The others are meant for debuggers, coverage, profilers and optimizers.
 _UNCLAIMED_TOOLS = (4, 3)
-_SHELTERED = ("counting", "ledger", "splicing", "timing", "wiring")
+_SHELTERED = ("counting", "ledger", "naming", "splicing", "timing", "wiring")
 _Pointer, _WORD = ctypes.c_void_p, ctypes.sizeof(ctypes.c_void_p)
 _hold, _release = (ctypes.PYFUNCTYPE(None, _Pointer)((name, ctypes.pythonapi)) for name in ("Py_IncRef", "Py_DecRef"))
 
