@@ -1,6 +1,7 @@
 """The interval of `compare` and its warnings, on simulated timings whose truth is known."""
 
 import math
+import random
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from truthprof.experiments.compare.race import Goal
+from truthprof.experiments.compare.race import Goal, random_order
 from truthprof.model.ratios import FEWEST_PAIRS, ratio_of_means
 from truthprof.model.statistics import Estimate
 from truthprof.model.steadiness import find_drift, find_humps
@@ -21,13 +22,19 @@ NOISES = {
     "two humps": lambda chance, runs: chance.normal(1, 0.01, runs) + (chance.random(runs) < 0.3),
     "drifting": lambda chance, runs: np.linspace(1, 2, runs) * chance.normal(1, 0.01, runs),
     "wandering": lambda chance, runs: np.exp(np.cumsum(chance.normal(0, 0.04, runs))),
+    "first is slower": lambda chance, runs: chance.normal(np.resize([1.1, 1], runs), 0.01),
+    "rhythmic": lambda chance, runs: chance.normal(np.resize([1.1, 1, 1, 1.1], runs), 0.01),
 }
 
 
+@pytest.fixture(autouse=True)
+def seeded_order(monkeypatch):
+    monkeypatch.setattr("truthprof.experiments.compare.race.random", random.Random(0))
+
+
 def interleaved(chance, noise, pairs):
-    runs, swapped = NOISES[noise](chance, 2 * pairs).reshape(pairs, 2), chance.random(pairs // 2) < 0.5
-    swapped = np.column_stack([swapped, ~swapped]).ravel()
-    return np.where(swapped[:, None], runs[:, ::-1], runs).T
+    runs = NOISES[noise](chance, 2 * pairs).reshape(pairs, 2)
+    return np.take_along_axis(runs, np.array([random_order() for _ in range(pairs)]), axis=1).T
 
 
 def ever_misses(a, b, truth, is_last):

@@ -1,5 +1,7 @@
 import contextlib
 import json
+import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -30,7 +32,7 @@ _A_DAY = 86_400
 @click.option("--git", "revisions", nargs=2, metavar="REV1 REV2", help="Two revisions; . is the working tree.")
 @click.option("--setup", metavar="COMMAND", help="With --git, run this once in each checkout, as for a build.")
 @click.option(
-    "--time-limit", type=Number(0.01, _A_DAY), default=50, show_default=True, metavar="S", help="For the timed runs."
+    "--time-limit", type=Number(0.01, _A_DAY), default=45, show_default=True, metavar="S", help="For the timed runs."
 )
 @click.option("--precision", type=Number(0, min_open=True), metavar="PCT", help="Stop at this margin.  [default: 1-5]")
 @click.option(
@@ -67,7 +69,7 @@ def compare(
     from truthprof.views.compare import outcome_fields, show_outcome
     from truthprof.views.progress import task_progress
 
-    for ending in signal.SIGTERM, signal.SIGHUP:  # So that the run under way is ended, and the checkouts are removed.
+    for ending in signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT:  # So that the run and the checkouts are cleared away.
         if signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, lambda number, _: sys.exit(128 + number))
     goal = Goal(time_limit, warmup, precision and precision / 100, fail_above and fail_above / 100)
@@ -82,7 +84,7 @@ def compare(
                 pairs = zip("AB", commands, strict=True)
                 contenders, notes = [Contender(name, command, command, patience) for name, command in pairs], []
             outcome, interrupted = _measure(contenders, notes, goal, by if profile else None, show)
-    except TruthprofError as error:
+    except (TruthprofError, OSError) as error:
         raise TruthprofError(str(error), 2) from None  # 1 means a regression.
     except KeyboardInterrupt:
         raise TruthprofError("interrupted before there was anything to compare", 128 + signal.SIGINT) from None
@@ -97,9 +99,11 @@ def compare(
 
 
 def _words(command: Sequence[str]) -> list[str]:
-    """A single word with spaces is for the shell, and a script is for Python."""
-    if len(command) == 1 and " " in command[0]:
-        return ["sh", "-c", command[0]]
+    """It may be in quotes, as the two commands are."""
+    if len(command) == 1 and not os.path.isfile(text := command[0]):  # noqa: PTH113
+        if re.search(r"""[;&|<>$`*?~'"\\\n]|^\s*\w+=""", text):
+            return ["sh", "-c", text]
+        command = text.split()
     return command_for(command, is_module=False, is_command=True)
 
 

@@ -25,10 +25,17 @@ def _holds_installed_code(folder: Path) -> bool:
 class _Guard:
     def __init__(self, working_tree: Path, checkout: Path, packages: Sequence[str], log: Path) -> None:
         self._working_tree, self._checkout, self._packages, self._log = working_tree, checkout, packages, log
+        self._seeking: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        finders = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        if name in self._seeking:  # Some finders ask all the others too.
+            return None
+        self._seeking.add(name)
+        try:
+            finders = [finder for finder in sys.meta_path[sys.meta_path.index(self) :] if hasattr(finder, "find_spec")]
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        finally:
+            self._seeking.discard(name)
         if spec and spec.has_location and spec.origin and self._is_stray(name, file := Path(spec.origin).resolve()):
             with self._log.open("a") as log:
                 log.write(json.dumps([name, str(file)]) + "\n")

@@ -27,7 +27,7 @@ def with_own_imports(contender: Contender, checkout: Path, working_tree: Path) -
         log.write_text("")
         run = contender.attempt(**guard | _path_with(boot, contender))
         if not (strays := log.read_text().splitlines()):
-            contender.checked(run)
+            contender.checked(run, "has only its own files and what --setup makes, and ")
             return contender, redirected
         name, file = json.loads(strays[0])
         top, source = name.partition(".")[0], Path(file)

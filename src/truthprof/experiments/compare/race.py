@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -54,20 +54,18 @@ class Timings(NamedTuple):
         return "slower" if low > 1 else "faster" if high < 1 else "no detectable change"
 
 
-def orders() -> Iterator[list[int]]:
-    """Who goes first is left to chance, but evens out over every two pairs."""
-    while True:
-        yield (order := random.sample(range(2), 2))
-        yield order[::-1]
+def random_order() -> list[int]:
+    """Drawn anew for each pair. A rhythm of the machine could fall in with any scheme that evens the orders out."""
+    return random.sample(range(2), 2)
 
 
 def race(contenders: Sequence[Contender], goal: Goal, show: Callable[[int, Estimate | None, float], None]) -> Timings:
     """`show` gets the pairs so far, their ratio, and the share of the time that is spent."""
-    began, turns = time.monotonic(), orders()
+    began = time.monotonic()
 
     def run_pair() -> list[tuple[float, float, int]]:
         seed = hash_seed()
-        runs = sorted((side, contenders[side].run(**seed)) for side in next(turns))
+        runs = sorted((side, contenders[side].run(**seed)) for side in random_order())
         return [(run.seconds, run.cpu, run.memory) for _, run in runs]
 
     show(0, None, 0)

@@ -42,7 +42,11 @@ class Repository:
         if (store / "shallow").exists():
             shutil.copy(store / "shallow", target / ".git")
         _git(target, "update-ref", "--no-deref", "HEAD", commit)
-        _git(target, "reset", "--quiet", "--hard", "--no-recurse-submodules")
+        try:
+            _git(target, "reset", "--quiet", "--hard", "--no-recurse-submodules")
+        except TruthprofError as error:
+            hint = "; a partial clone must have fetched the revision's files" * any(store.glob("objects/*/*.promisor"))
+            raise TruthprofError(f"cannot check out {revision}: {error}{hint}") from None
         for entry in _git(target, "ls-files", "--stage", "-z").split("\0"):
             facts, _, path = entry.partition("\t")
             if facts.startswith(_SUBMODULE) and (self.root / path / ".git").exists():

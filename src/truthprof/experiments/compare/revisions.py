@@ -37,8 +37,9 @@ def revision_contenders(
             for revision, title, checkout in zip(revisions, titles, checkouts, strict=True):
                 show(f"checking out {title}")
                 repository.check_out(revision, checkout)
-            if copied := paths.supply(words):
-                notes.append(f"Neither revision has {', '.join(copied)}, so both got a copy from the working tree.")
+            commits = [folder for name, folder in zip(revisions, checkouts, strict=True) if name != WORKING_TREE]
+            if copied := paths.supply(words, commits):
+                notes.append(f"Both sides use the working tree's {', '.join(copied)}.")
             for name, title, checkout in zip("AB", titles, checkouts, strict=True):
                 show(f"preparing {title}")
                 contender = paths.place(Contender(name, title, "", patience), words, checkout)
@@ -71,19 +72,20 @@ class _Paths:
         names = {str(root), *(str(name) for name in known_as if name.resolve() == root)}
         self._mention = re.compile(rf"(?<![\w./-])(?:{'|'.join(map(re.escape, names))})(?![\w.-])([^\s'\":;&|<>]*)")
 
-    def supply(self, words: Sequence[str]) -> list[str]:
-        """Copies what the command names and neither revision has, such as a new benchmark, and says what that was."""
+    def supply(self, words: Sequence[str], commits: Sequence[Path]) -> list[str]:
+        """Copies what the command names and none of the `commits` has, such as a new benchmark, and lists it."""
         copied = []
-        for word in words:
+        for word in [*words, *re.findall(r"[^\s'\";&|<>]+", " ".join(words))]:  # A word may be a script for a shell.
             original = self._named_by(word.rpartition("=")[2])
             if not (original and is_projects_own(original, self._root)):
                 continue
-            copies = [checkout / original.relative_to(self._root) for checkout in self._checkouts]
-            if not any(map(os.path.lexists, copies)):
-                for copy in copies:
+            name = original.relative_to(self._root)
+            missing = [checkout / name for checkout in self._checkouts if not os.path.lexists(checkout / name)]
+            if missing and all(commit / name in missing for commit in commits):
+                for copy in missing:
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     (shutil.copytree if original.is_dir() else shutil.copy2)(original, copy)
-                copied.append(word.rpartition("=")[2])
+                copied.append(str(name))
         return copied
 
     def place(self, contender: Contender, words: Sequence[str], checkout: Path) -> Contender:

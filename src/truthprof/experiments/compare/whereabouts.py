@@ -11,7 +11,7 @@ from pathlib import Path
 
 from truthprof.errors import TruthprofError
 from truthprof.experiments.compare.contender import Contender, hash_seed
-from truthprof.experiments.compare.race import orders
+from truthprof.experiments.compare.race import random_order
 from truthprof.experiments.compare.stopwatch import SHELL
 from truthprof.formats.loading import load
 from truthprof.model.comparison import Comparison, Grain, compare
@@ -32,9 +32,9 @@ def locate_change(
 ) -> Comparison:
     began, sides = time.monotonic(), (list[Profile](), list[Profile]())
     show(0)
-    for done, order in enumerate(orders(), 1):
+    for done in range(1, _MOST_ROUNDS + 1):
         seed = hash_seed()
-        for side in order:
+        for side in random_order():
             sides[side].append(_record(contenders[side], seed))
         spent = (time.monotonic() - began) / time_limit
         show(progress := min(done / _USUAL_ROUNDS, max(spent / _SHARE, done / _MOST_ROUNDS), 1))
