@@ -44,7 +44,8 @@ def test_the_cause_of_a_slowdown_is_named(lab):
 def test_the_gate_needs_a_proven_rise_above_its_limit(monkeypatch, slower, limit, verdict, status):
     done = on_a_fake_clock(monkeypatch, lambda n: 1, lambda n: slower + 0.01 * (-1) ** n, "--fail-above", limit)
     assert verdict in done.stdout and "drifted" not in done.stdout and "humps" not in done.stdout
-    assert done.exit_code == status and ("above the limit" in done.stderr) == bool(status)
+    assert done.exit_code == status and ("is above the limit" in done.stderr) == bool(status)
+    assert ("not ruled out" in done.stderr) == (slower == 1)
 
 
 def test_drift_and_humps_are_warned_of(monkeypatch):
@@ -105,8 +106,9 @@ def test_a_failure_is_named(lab, arguments, cause):
 
 def test_ctrl_c_shows_what_is_known_so_far(lab):
     counted = "echo >>{0}; test $(wc -l <{0}) -lt 14 || sleep 100"
-    terminal = Terminal(lab, TRUTHPROF, "compare", counted.format("a"), counted.format("b"))
+    terminal = Terminal(lab, TRUTHPROF, "compare", "--precision", 1e-6, *map(counted.format, "ab"))
     terminal.wait_for(r"timing.* 12 pairs: .*% to ")
+    eventually(lambda: any((lab.folder / name).stat().st_size == 14 for name in "ab"))
     terminal.press("\x03")
     assert terminal.finish() == 130
     assert re.search(r"12 pairs of runs, until Ctrl-C.*peak memory", terminal.text, re.DOTALL)

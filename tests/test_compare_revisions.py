@@ -129,6 +129,13 @@ def test_what_cannot_be_compared_is_refused(project, lab):
     assert not (lab.folder / "log").exists()
 
 
+def test_the_profile_shows_up_a_python_that_cannot_be_led_to_the_checkout(project):
+    project.install("path")
+    project.write(PACKAGE.format("edited", 0.1), "src/pkg/__init__.py")
+    done = project.compare("--git", "HEAD~", "HEAD", "--", "../.venv/bin/python", "-IB", "run.py")
+    assert_refused(done, "runs .*pkg/__init__.py from the working tree")
+
+
 def test_ctrl_c_leaves_nothing_behind(project, lab):
     before = project.state()
     command = 'touch "$LOG" made; sleep 100'

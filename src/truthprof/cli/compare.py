@@ -11,7 +11,7 @@ import click
 
 from truthprof.cli.diff import enforce_limit, grain_option
 from truthprof.cli.program import command_for
-from truthprof.cli.shared import Number, require_linux
+from truthprof.cli.shared import Number, complain, require_linux
 from truthprof.errors import TruthprofError
 from truthprof.views.console import open_console
 
@@ -94,8 +94,11 @@ def compare(
         show_outcome(open_console(), outcome)
     if interrupted:
         sys.exit(128 + signal.SIGINT)
+    ratio = outcome.timings.ratio(outcome.timings.seconds)
     if outcome.timings.verdict == "slower":
-        enforce_limit(outcome.timings.ratio(outcome.timings.seconds).value - 1, fail_above)
+        enforce_limit(ratio.value - 1, fail_above)
+    if goal.gate is not None and ratio.high > 1 + goal.gate:
+        complain(f"a rise above the limit of {fail_above:g}% was not found, but is not ruled out either")
 
 
 def _words(command: Sequence[str]) -> list[str]:

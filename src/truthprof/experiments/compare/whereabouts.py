@@ -69,9 +69,7 @@ def _as_in_the_working_tree(profile: Profile, contender: Contender) -> Profile:
     if not (contender.checkout and contender.working_tree):
         return profile
     for file in {frame.file for frame in profile.frames}:
-        if is_projects_own(Path(file), contender.working_tree) and not Path(file).is_relative_to(
-            contender.checkout.parent
-        ):
+        if is_projects_own(Path(file), contender.working_tree):
             raise TruthprofError(f"{contender.title} runs {file} from the working tree, so its timings are not its own")
     theirs, ours = f"{contender.checkout}/", f"{contender.working_tree}/"
     return replace(profile, frames=tuple(f._replace(file=f.file.replace(theirs, ours, 1)) for f in profile.frames))
