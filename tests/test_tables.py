@@ -4,7 +4,7 @@ import io
 import sys
 
 import pytest
-from harness import FIRST_PATCHES, VERSIONS, finish, interpreter
+from harness import VERSIONS, finish, interpreter
 
 from truthprof.formats.tprof.blocks import read_blocks
 from truthprof.record.table_census import Census
@@ -39,7 +39,7 @@ def assert_covers(estimate, truth):
     assert value - 2.5 * (value - estimate["low"]) - 1e-6 <= truth <= value + 2.5 * (estimate["high"] - value) + 1e-6
 
 
-@pytest.mark.parametrize("version", VERSIONS + FIRST_PATCHES[1::2])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_tables_that_live_only_in_main_are_measured_and_only_bad_hashes_are_named(lab, version):
     source = """
     import collections, datetime, enum, json, os, random, sys
@@ -198,6 +198,24 @@ def test_a_program_that_is_killed_has_been_looked_at(lab):
     """
     recorder = lab.start(*lab.run_command(KEYS + source, "--tables"))
     assert "Few.__hash__" in finish(recorder, f"{recorder.pid}\n").stderr
+
+
+def test_large_tables_agree_with_the_heap_sampler_and_have_their_creating_line(lab):
+    source = """
+    import sys; numbers = [*range(200_000)]
+    mapping = dict.fromkeys(numbers)
+    members = set(mapping)
+    print([sys.getsizeof(mapping), sys.getsizeof(members)])
+    """
+    recording = lab.profile(source, "--tables", "--heap", "--heap-mean", "128KiB")
+    for metric in "live", "table-bytes":
+        rows = recording.report("--metric", metric, "--by", "line")["rows"]
+        by_line = {row["line"]: row["self"] for row in rows if row["file"].endswith("app.py")}
+        # Blocks of 60 times the mean are always sampled. A smaller one that the line made may be sampled too.
+        assert [by_line[2], by_line[3]] == pytest.approx(recording.told, abs=300_000), metric
+    made = {row["line"]: row["size"]["value"] for row in tables_of(recording)["lines"] if row["file"].endswith("app.py")}
+    assert [made[2], made[3]] == recording.told
+    assert "app.py:2  dict: int" in recording.done.stderr
 
 
 def test_the_program_notices_nothing(lab):

@@ -20,6 +20,7 @@ from truthprof.target.locate import Runtime
 from truthprof.target.memory import Unreadable
 from truthprof.target.memory_file import MemoryFile
 from truthprof.target.objects import Objects
+from truthprof.target.pages import Pages
 from truthprof.target.procfs import read_proc, read_stat
 from truthprof.target.table_search import TableSearch
 
@@ -56,7 +57,7 @@ class Look(NamedTuple):
 class Census:
     def __init__(self, pid: int, runtime: Runtime, creators: Creators) -> None:
         self.pid, self._runtime, self._creators = pid, runtime, creators
-        self._memory = MemoryFile(pid)
+        self._memory, self._pages = MemoryFile(pid), Pages(pid)
         self._objects = Objects(self._memory, runtime.layout)
         self._classes = Classes(self._memory, self._objects, runtime.address)
         self.fullest: Look | None = None
@@ -114,7 +115,7 @@ class Census:
         # A page that is still shared is the parent's, unless this process has forked in turn.
         with_shared = not parent or bool(read_proc(f"{self.pid}/task/{self.pid}/children"))
         search = TableSearch(self._memory, self._runtime.layout, types, go_on)
-        found = dict(_live(reader, search.sample(list(self._memory.heap(with_shared)))))
+        found = dict(_live(reader, search.sample(list(self._pages.heap(with_shared)))))
         ownerless = search.large_keys - {table.storage for table, chance in found.items() if chance == 1}
         found |= _live(reader, dict.fromkeys(search.owners(ownerless), 1.0))
         # A table that was read twice may have changed in between.
@@ -134,7 +135,7 @@ class Census:
             # Both may have run the same code since, and have their own tables at the same addresses.
             middle = table.entries + 4 * table.entry_words * table.entry_count
             small = middle - table.entries < mmap.PAGESIZE
-            return of_parent.read(table.address) == table and (small or self._memory.is_shared(middle))
+            return of_parent.read(table.address) == table and (small or self._pages.is_shared(middle))
         return False
 
     def _examine(self, reader: TableReader, table: Table, chance: float, effort: float) -> Seen | None:
