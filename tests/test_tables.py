@@ -213,7 +213,9 @@ def test_large_tables_agree_with_the_heap_sampler_and_have_their_creating_line(l
         by_line = {row["line"]: row["self"] for row in rows if row["file"].endswith("app.py")}
         # Blocks of 60 times the mean are always sampled. A smaller one that the line made may be sampled too.
         assert [by_line[2], by_line[3]] == pytest.approx(recording.told, abs=300_000), metric
-    made = {row["line"]: row["size"]["value"] for row in tables_of(recording)["lines"] if row["file"].endswith("app.py")}
+    made = {
+        row["line"]: row["size"]["value"] for row in tables_of(recording)["lines"] if row["file"].endswith("app.py")
+    }
     assert [made[2], made[3]] == recording.told
     assert "app.py:2  dict: int" in recording.done.stderr
 
