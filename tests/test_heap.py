@@ -245,9 +245,8 @@ def test_the_page_gives_the_same_intervals(lab, visit):
     recording = lab.profile(source, *FINE)
     recording.output("report", "--html", lab.folder / "page.html")
     page = visit(lab.folder / "page.html", "metric=live")
-    row, total = amounts(recording, "live")["small"], recording.report("--metric", "live")["total"]
-    expected = [min(100 * row[name] / total, 100) for name in ("low", "high")]
-    assert table(page)["small"][1:] == pytest.approx(expected, abs=0.6)
+    row = amounts(recording, "live")["small"]
+    assert table(page)["small"] == pytest.approx((row["inclusive"], row["low"], row["high"]), rel=0.005)
     assert "Heap at its peak" in page.content()
 
 

@@ -44,6 +44,7 @@ def _join(hook: "Any", forked: bool = False) -> bool:
     from .line import Line
 
     libc, place = ctypes.PyDLL(None), ctypes.c_long.in_dll(hook, "desk_address")
+    hook.leave()  # An earlier recorder's desk is about to be replaced.
     if (file := libc.memfd_create(b"truthprof", 1)) < 0:
         return False
     try:

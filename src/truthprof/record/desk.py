@@ -17,7 +17,6 @@ from truthprof.record.blocks import Blocks, SampledBlock
 from truthprof.record.garbage import Garbage
 from truthprof.record.options import Options
 from truthprof.record.pace import ADAPTING, CHOSEN, Pace
-from truthprof.record.priority import become_punctual
 from truthprof.target.code import UNREAD_SITE, Site
 from truthprof.target.linkage import Linkage
 from truthprof.target.locate import Runtime
@@ -34,6 +33,8 @@ _MANY_BLOCKS, _LOT = 60_000, 10_000
 _FOR_GROWTH, _SMALL_HEAP = 30e6, 32e6
 #: While the mean is high, a heap that starts to grow must be noticed soon.
 _POLL_EVERY, _POLL_SOON, _HIGH_MEAN = 40_000_000, 10_000_000, 1 << 21
+#: Programs that work in huge blocks pay next to nothing for the hook, so they can afford several times the samples.
+_HUGE, _DISCOUNT = 1 << 20, 4
 _NOTICEABLE = 0.005
 _FUTEX, _WAIT, _WAKE = {"aarch64": 98}.get(platform.machine(), 202), 0, 1
 # Only the sleep lets go of the GIL.
@@ -78,7 +79,7 @@ News = Allocated | Changed | Scanned | Grown | str
 class Desk:
     def __init__(self, pid: int, runtime: Runtime, greeting: bytes, options: Options, news: deque[News]) -> None:
         self.thread = threading.Thread(target=self._run, daemon=True)
-        self.pid, self._runtime, self._options, self._news = pid, runtime, options, news
+        self.pid, self._runtime, self._news = pid, runtime, news
         descriptor, *self._hook = desk.GREETING.unpack(greeting)
         with Path(f"/proc/{pid}/fd/{descriptor}").open("r+b") as file:
             self._shared = memoryview(mmap.mmap(file.fileno(), desk.SIZE))
@@ -91,6 +92,8 @@ class Desk:
         self._baseline, self._peak = read_anonymous(pid)
         self._growth = self._most_growth = self._waited = self._poll_at = 0
         self._cpu = self._last_cpu = -1
+        #: A wait's length is known only in the round after it.
+        self._discount = self._next_discount = 1
         self._nap = (ctypes.c_long * 2)(0, _POLL_EVERY)
         self._ending = self._serving = False
         self._prepared = threading.Event()
@@ -137,7 +140,6 @@ class Desk:
         )
         self._words[desk.RECORDER] = 0 if waiters.nested else os.getpid()
         self._set_mean(time.monotonic_ns())
-        become_punctual(self._options.priority)
         self._serving = True
         self._prepared.set()
 
@@ -177,6 +179,7 @@ class Desk:
             if tid:
                 self._note_growth(at)
             if block := self.blocks.free(address, at):
+                self._next_discount = _DISCOUNT if block.size >= _HUGE else self._next_discount
                 self._garbage.remove(block)
         elif kind == desk.COLLECTING:
             with contextlib.suppress(OSError):
@@ -201,6 +204,7 @@ class Desk:
                 tid, sites, labels = self._waiters.read(tid, state)
         block = SampledBlock(address, size, mean, sites)
         self._news.append(Allocated(block, self.pid, tid, at, labels, mean))
+        self._next_discount = _DISCOUNT if size >= _HUGE else 1
         self.blocks.add(block, kind >= desk.MAPPED, at)
         if kind == desk.PYTHON:
             self._garbage.add(block)
@@ -211,8 +215,11 @@ class Desk:
 
     def _set_mean(self, now: int) -> None:
         before, self._waited = self._waited, max(self._longs[desk.WAITED], self._waited)
+        cost = (self._waited - before) // self._discount
+        if cost or self._next_discount > 1:
+            self._discount, self._next_discount = self._next_discount, 1
         crowding = max(len(self.blocks) - _MANY_BLOCKS, 0) // _LOT
-        self._longs[desk.MEAN] = min(int(self._pace.charge(self._waited - before, now)) << crowding, _LARGEST_MEAN)
+        self._longs[desk.MEAN] = min(int(self._pace.charge(cost, now)) << crowding, _LARGEST_MEAN)
 
     def _poll(self, now: int, allowance: float) -> None:
         self._nap[1] = _POLL_SOON if self._longs[desk.MEAN] > _HIGH_MEAN else _POLL_EVERY

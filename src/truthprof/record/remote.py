@@ -26,9 +26,11 @@ class RemoteStart:
         package = self._folder / "truthprof/probe"
         shutil.copytree(Path(probe.__file__).parent, package, ignore=shutil.ignore_patterns("*-*", "__pycache__"))
         shutil.copy(library, package)
+        # CPython does not tell a script where it is.
+        self._script, source = self._folder / "start.py", package / "attached.py"
+        self._script.write_text(f"exec(compile({source.read_text()!r}, {str(source)!r}, 'exec'))")
         for path in (self._folder, *self._folder.rglob("*")):
             path.chmod(0o755)
-        self._script = package / "attached.py"
         if not self._is_visible_to(root):
             self.close()
             raise TruthprofError(f"process {root} has a /tmp of its own; run attach --heap inside its container")

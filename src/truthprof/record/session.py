@@ -79,7 +79,7 @@ class Session:
         except OSError as error:
             raise TruthprofError(f"cannot write {output.path}: {error.strerror}") from None
         attached = program if isinstance(program, int) else None
-        self._switchboard = Switchboard(attached or os.getpid())
+        self._switchboard = Switchboard(attached or os.getpid(), options.priority)
         self._attendants = attendants_for(options, self.encoder, self._switchboard, attached)
         self._link = Link()
         self._cpus = os.sched_getaffinity(0)

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from truthprof.errors import TruthprofError
 from truthprof.probe.line import LONGEST_MESSAGE, address_of, lineage
+from truthprof.record.options import Priority
+from truthprof.record.priority import become_punctual
 from truthprof.target.memory import Unreadable
 
 _CREDENTIALS = struct.Struct("3i")
 _TIME_TO_SPEAK = 0.5
-#: A caller waits while our other thread has the GIL.
-_SWITCH_INTERVAL = 50e-6
+#: A caller waits while another of our threads has the GIL. Much less, and a busy machine delays each handover more.
+_SWITCH_INTERVAL = 500e-6
 _MOST_KNOWN = 4096
 
 
@@ -31,10 +33,10 @@ Handler = Callable[[Call], bytes]
 
 
 class Switchboard:
-    def __init__(self, ancestor: int) -> None:
+    def __init__(self, ancestor: int, priority: Priority) -> None:
         """Serves `ancestor` and its descendants. Their calls wait until `start`."""
         self.handlers: dict[str, Handler] = {}
-        self._ancestor, self._family = ancestor, set[int]()
+        self._ancestor, self._priority, self._family = ancestor, priority, set[int]()
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         #: False if another recorder has the same family.
@@ -56,6 +58,7 @@ class Switchboard:
         self._socket.close()
 
     def _serve(self) -> None:
+        become_punctual(self._priority)  # The threads that handlers start inherit it.
         with contextlib.suppress(OSError):  # It has been closed.
             while True:
                 connection = self._socket.accept()[0]
