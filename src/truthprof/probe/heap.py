@@ -1,25 +1,25 @@
 """Puts the allocator hook in place, and gives each process a desk at which the recorder hears from it."""
 
 import _thread
+import _tracemalloc
 import atexit
+import ctypes
 import gc
 import os
+from collections.abc import Callable
 
-TYPE_CHECKING = False  # Spares each process the import of typing.
-if TYPE_CHECKING:
-    from typing import Any
+from . import desk
+from .line import Line
 
 _RAW, _MEMORY, _OBJECTS = range(3)
 _LARGEST_IN_PYMALLOC = 512
-_READ_WRITE, _SHARED, _FIXED = 3, 1, 0x10
+_READ_WRITE, _SHARED, _FIXED, _CLOSE_ON_EXEC = 3, 1, 0x10, 1
 
 
 def start(library: str, attached: bool = False) -> None:
     """It may be called again, by a later recorder."""
     if not getattr(_thread, "_is_main_interpreter", lambda: True)():
         return
-    import ctypes
-
     # Arrow's own allocator takes memory by the gigabyte, and would show only the line that came first.
     if "ARROW_DEFAULT_MEMORY_POOL" not in os.environ:
         os.putenv("ARROW_DEFAULT_MEMORY_POOL", "system")
@@ -27,48 +27,42 @@ def start(library: str, attached: bool = False) -> None:
         hook = ctypes.PyDLL(library.rpartition("/")[2], os.RTLD_NOLOAD)
     except OSError:
         hook = ctypes.PyDLL(library)
-    installed = ctypes.c_size_t.in_dll(hook, "type_offset").value
-    if _join(hook) and not installed:
+    join = _joiner(hook)
+    if join(False) and not ctypes.c_size_t.in_dll(hook, "type_offset"):
         _wrap_allocators(hook, attached)
         _bypass_free_lists(hook)
         hook.on_collection.argtypes, hook.on_collection.restype = [ctypes.py_object] * 2, None
         gc.callbacks.append(hook.on_collection)
-        os.register_at_fork(before=hook.look, after_in_child=lambda: _join(hook, forked=True))
+        os.register_at_fork(before=hook.look, after_in_child=lambda: join(True))
         atexit.register(hook.leave)  # It runs last, and before the interpreter frees everything.
 
 
-def _join(hook: "Any", forked: bool = False) -> bool:
-    import ctypes
+def _joiner(hook: ctypes.PyDLL) -> Callable[[bool], bool]:
+    """All that can be is done beforehand, so that a fork stays quick."""
+    libc, line, place = ctypes.PyDLL(None), Line(), ctypes.c_long.in_dll(hook, "desk_address")
+    libc.mmap.argtypes, libc.mmap.restype, hook.join.restype = [ctypes.c_long] * 6, ctypes.c_long, ctypes.c_bool
+    table = ctypes.addressof(ctypes.c_char.in_dll(hook, "hooks"))
 
-    from . import desk
-    from .line import Line
-
-    libc, place = ctypes.PyDLL(None), ctypes.c_long.in_dll(hook, "desk_address")
-    hook.leave()  # An earlier recorder's desk is about to be replaced.
-    if (file := libc.memfd_create(b"truthprof", 1)) < 0:
-        return False
-    try:
-        os.ftruncate(file, desk.SIZE)
-        libc.mmap.argtypes, libc.mmap.restype = [ctypes.c_long] * 6, ctypes.c_long
-        # A desk that is there already was a parent's, or an earlier recorder's.
-        address = libc.mmap(
-            place.value or desk.ADDRESS, desk.SIZE, _READ_WRITE, _SHARED | _FIXED * bool(place), file, 0
-        )
-        if address == -1:
+    def join(forked: bool) -> bool:
+        hook.leave()  # A desk that is there already was a parent's or an earlier recorder's, and is replaced.
+        if (file := libc.memfd_create(b"truthprof", _CLOSE_ON_EXEC)) < 0:
             return False
-        place.value = address
-        greeting = desk.GREETING.pack(file, hook._handle, ctypes.addressof(ctypes.c_char.in_dll(hook, "hooks")), forked)
-        return bool(Line().call("heap", greeting, patience=5)) and bool(hook.join() & 1)
-    except OSError:  # A limit on the size of files, say. The recorder tells of a process that has not joined.
-        return False
-    finally:
-        os.close(file)
+        try:
+            os.ftruncate(file, desk.SIZE)
+            flags = _SHARED | _FIXED * bool(place)
+            if (address := libc.mmap(place.value or desk.ADDRESS, desk.SIZE, _READ_WRITE, flags, file, 0)) == -1:
+                return False
+            place.value = address
+            return bool(line.call("heap", desk.GREETING.pack(file, hook._handle, table, forked), 5) and hook.join())
+        except OSError:  # A limit on the size of files, say. The recorder tells of a process that has not joined.
+            return False
+        finally:
+            os.close(file)
+
+    return join
 
 
-def _wrap_allocators(hook: "Any", attached: bool) -> None:
-    import _tracemalloc
-    import ctypes
-
+def _wrap_allocators(hook: ctypes.PyDLL, attached: bool) -> None:
     # When tracemalloc stops, it puts back what it found. So it must find the hook.
     frames = _tracemalloc.get_traceback_limit() if _tracemalloc.is_tracing() and not attached else 0
     if frames:
@@ -92,9 +86,7 @@ def _wrap_allocators(hook: "Any", attached: bool) -> None:
         _tracemalloc.start(frames)
 
 
-def _bypass_free_lists(hook: "Any") -> None:
-    import ctypes
-
+def _bypass_free_lists(hook: ctypes.PyDLL) -> None:
     header = object.__basicsize__
     ctypes.c_size_t.in_dll(hook, "type_offset").value = header - 8
     containers = (ctypes.c_void_p * 3 * 3).in_dll(hook, "containers")

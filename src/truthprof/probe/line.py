@@ -38,14 +38,12 @@ def lineage(pid: int) -> list[int]:
 
 class Line:
     def __init__(self) -> None:
-        self._pid = 0
-        self._addresses: list[bytes] = []
+        self._pid, self._addresses = os.getpid(), [_packed(pid) for pid in lineage(os.getpid())]
 
     def call(self, topic: str, message: bytes = b"", patience: float = 2.0) -> bytes:
         """The answer of the nearest recorder that has one. Empty if there is none within `patience` seconds."""
-        if self._pid != os.getpid():
-            self._addresses = [struct.pack("H", _AF_UNIX) + address_of(pid) for pid in lineage(os.getpid())]
-            self._pid = os.getpid()  # Last, since another thread may call meanwhile.
+        if self._pid != os.getpid():  # A forked child has the same ancestors, and one more.
+            self._pid, self._addresses = os.getpid(), [_packed(os.getpid()), *self._addresses]
         request = b"%s %d %s" % (topic.encode(), _thread_state(), message)
         for address in self._addresses:
             if (connection := _libc.socket(_AF_UNIX, _SEQPACKET, 0)) < 0:
@@ -57,6 +55,10 @@ class Line:
             finally:
                 _libc.close(connection)
         return b""
+
+
+def _packed(ancestor: int) -> bytes:
+    return struct.pack("H", _AF_UNIX) + address_of(ancestor)
 
 
 def _is_trusted(connection: int) -> bool:

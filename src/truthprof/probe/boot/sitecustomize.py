@@ -1,5 +1,6 @@
 """Starts probes in every Python that has this folder on its path, which need not have truthprof installed."""
 
+import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
@@ -23,7 +24,8 @@ def _start() -> None:
     spec.submodule_search_locations = [str(here.parent)]
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
     for name, plan in json.loads(os.environ["TRUTHPROF_PROBE"]).items():
-        importlib.import_module(f"{_PACKAGE}.{name}").start(**plan)
+        with contextlib.suppress(ImportError):  # As of ctypes in a subinterpreter. The program would print it.
+            importlib.import_module(f"{_PACKAGE}.{name}").start(**plan)
 
 
 _start()
