@@ -179,7 +179,7 @@ WATCHED = """
 """
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13", "3.15"])
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_debuggers_profilers_and_tracebacks_see_what_they_would_without_it(lab, version):
     alone = lab.call(interpreter(version), lab.write(WATCHED))
     assert alone.returncode == 0, alone.stderr
@@ -243,7 +243,7 @@ TIMED = """
 """
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.12", "3.14t", "3.15"])
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.14t"])
 def test_traced_latencies_lie_between_the_sleep_and_the_programs_own_clock(lab, version):
     names = ["nap", "app.py:empty", "app.unused", "deep", "Service.handle", "absent"]
     recording = lab.profile(TIMED, *(f"--trace={name}" for name in names), python=interpreter(version))

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from truthprof.cli.program import is_python
 from truthprof.errors import TruthprofError
 
-#: A counting run's times are never shown, but it is the sampler that launches and follows the program.
-COUNTING_RATE = 1
 _SHUTS_OUT = re.compile(r"-[^-cmXW]*([IES])")
 _ENDS_THE_FLAGS = re.compile(r"[^-]|-$|--$|-[^-XW]*[cm]")
 

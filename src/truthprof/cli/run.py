@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from truthprof.cli.page import PageCommand, check_page, html_option
-from truthprof.cli.probed import COUNTING_RATE, require_probe
+from truthprof.cli.probed import require_probe
 from truthprof.cli.program import command_for, is_python, title_for
-from truthprof.cli.shared import FILE, complain, heap_options, recording_options, require_linux
+from truthprof.cli.shared import FILE, Command, complain, heap_options, recording_options, require_linux
 from truthprof.record.options import Options
 
 if TYPE_CHECKING:
     from truthprof.record.output import Output
 
+#: A counting run's times are never shown, but it is the sampler that launches and follows the program.
+_COUNTING_RATE = 1
 _NEEDING_TRUE_TIMES = {
     "--trace": "trace",
     "--native": "native",
@@ -32,7 +34,7 @@ _NEEDING_TRUE_TIMES = {
 _FUNCTION = re.compile(r"(.+:)?([^.:]+\.)*(\w+|<\w+>)")
 
 
-class _RunCommand(PageCommand):
+class RunCommand(PageCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         given = list(args)
         rest = super().parse_args(ctx, args)
@@ -41,7 +43,14 @@ class _RunCommand(PageCommand):
         return rest
 
 
-@click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
+def program_arguments(command: Command) -> Command:
+    """For a `RunCommand`, which adds `is_command`."""
+    metavar = "(SCRIPT | -m MODULE | -- COMMAND) [ARGS]..."
+    program = click.argument("program", nargs=-1, required=True, shell_complete=FILE.shell_complete, metavar=metavar)
+    return click.option("-m", "is_module", is_flag=True, help="Run a module, as `python -m` does.")(program(command))
+
+
+@click.command(cls=RunCommand, context_settings={"allow_interspersed_args": False})
 @recording_options
 @heap_options
 @html_option
@@ -53,14 +62,7 @@ class _RunCommand(PageCommand):
     "--trace", multiple=True, metavar="FUNCTION", help="Also time each of its calls, exactly. May be repeated."
 )
 @click.option("--live", is_flag=True, help="Watch it as it runs. What it prints is shown when the view closes.")
-@click.option("-m", "is_module", is_flag=True, help="Run a module, as `python -m` does.")
-@click.argument(
-    "program",
-    nargs=-1,
-    required=True,
-    shell_complete=FILE.shell_complete,
-    metavar="(SCRIPT | -m MODULE | -- COMMAND) [ARGS]...",
-)
+@program_arguments
 def run(
     program: tuple[str, ...],
     is_module: bool,
@@ -108,7 +110,7 @@ def _settled(options: Options, command: Sequence[str]) -> Options:
             if getattr(options, name):
                 counting = "--callers" if options.callers else "--calls"
                 raise click.UsageError(f"{counting} distorts times, so it cannot go with {flag}; record each by itself")
-        options = options._replace(calls=True, rate=COUNTING_RATE)
+        options = options._replace(calls=True, rate=_COUNTING_RATE)
     for name in options.trace:
         if not _FUNCTION.fullmatch(name):
             raise click.UsageError(f"--trace {name!r} names no function; write it as f, Class.f, module.f or file.py:f")

@@ -1,0 +1,1 @@
+"""Runs a program at several sizes, and finds what grows faster than its input."""
