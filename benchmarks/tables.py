@@ -43,7 +43,7 @@ Key.compared = 0
 found = sum(Key(key.n) in table for table in groups["Key"] for key in table)
 truth["Key"]["equals"] = Key.compared / found - 1
 """
-LOOKS = 200
+LOOKS = 400
 
 
 @contextmanager

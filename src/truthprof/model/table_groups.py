@@ -10,9 +10,10 @@ import numpy as np
 
 from truthprof.model.arrays import Floats
 from truthprof.model.hash_tables import SampledTable
-from truthprof.model.statistics import Estimate, event_margins
+from truthprof.model.statistics import Estimate, event_margins, student
 
 Key = TypeVar("Key", bound=Hashable)
+_MANY = 100
 
 
 class TableGroup(NamedTuple):
@@ -81,7 +82,10 @@ def _mean(means: Floats, keys: Floats, chance: Floats, least: float) -> Estimate
         return None
     (mean, variance), share = means.T, keys / chance / (keys / chance).sum()
     value = share @ mean
-    return _estimate(value, share**2 @ ((1 - chance) * (mean - value) ** 2 + chance * variance), 0, least)
+    # The spread between tables is itself estimated, often from a handful.
+    count = min(max(int(np.count_nonzero(keys)), 2), _MANY)
+    widening = count / (count - 1) * (student(0.975, count - 1) / student(0.975, _MANY)) ** 2
+    return _estimate(value, share**2 @ (widening * (1 - chance) * (mean - value) ** 2 + chance * variance), 0, least)
 
 
 def _estimate(value: float, variance: float, gap: float, least: float) -> Estimate:
