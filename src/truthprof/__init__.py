@@ -10,17 +10,33 @@ if TYPE_CHECKING:
     from truthprof.errors import TruthprofError
     from truthprof.probe.labels import label
     from truthprof.probe.middleware import ASGIMiddleware, WSGIMiddleware
+    from truthprof.probe.progress import latency, progress
+    from truthprof.probe.sampling import Event
 
-__all__ = ["ASGIMiddleware", "Profile", "TruthprofError", "WSGIMiddleware", "label", "load", "profile"]
+__all__ = [
+    "ASGIMiddleware",
+    "Event",
+    "Profile",
+    "TruthprofError",
+    "WSGIMiddleware",
+    "label",
+    "latency",
+    "load",
+    "profile",
+    "progress",
+]
 
 _HOMES = {
     "ASGIMiddleware": "probe.middleware",
+    "Event": "probe.sampling",
     "Profile": "api.profile",
     "TruthprofError": "errors",
     "WSGIMiddleware": "probe.middleware",
     "label": "probe.labels",
+    "latency": "probe.progress",
     "load": "api.profile",
     "profile": "api.recording",
+    "progress": "probe.progress",
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, 
 from typing import Any
 
 from .labels import Job
+from .progress import RequestLatency
 
 Request = MutableMapping[str, Any]
 #: Given the WSGI environment or the ASGI scope as the response starts. None leaves the choice to us.
@@ -13,6 +14,21 @@ RouteFinder = Callable[[Request], str | None]
 _NOT_FOUND = "[not found]"
 #: A part of a path that is no plain word may be an id or a secret.
 _VARIABLE = re.compile(r"(?<=/)(?!(?:[a-z_.-]{1,20}|v\d)(?:/|$))[^/]+")
+
+
+class _Request(Job):
+    """It is also progress, for `truthprof causal`."""
+
+    __slots__ = ("_latency",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._latency = RequestLatency("requests")
+        self._latency.__enter__()
+
+    def finish(self, /, **labels: object) -> None:
+        self._latency.__exit__(None, None, None)
+        super().finish(**labels)
 
 
 class _Middleware:
@@ -24,7 +40,7 @@ class WSGIMiddleware(_Middleware):
     """`app.wsgi_app = truthprof.WSGIMiddleware(app.wsgi_app)`"""
 
     def __call__(self, environ: Request, start_response: Callable[..., Any]) -> Iterable[bytes]:
-        job, route = Job(), ""
+        job, route = _Request(), ""
 
         def find_route(status: str) -> str:
             rule = getattr(environ.get("werkzeug.request"), "url_rule", None) or environ.get("bottle.route")
@@ -90,7 +106,7 @@ class ASGIMiddleware(_Middleware):
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        job, status, answered = Job(), 0, False
+        job, status, answered = _Request(), 0, False
 
         def finish() -> None:
             route = (self._route and self._route(scope)) or _template(scope) or _guess(scope["path"], status == 404)
