@@ -10,7 +10,7 @@ import click
 
 from truthprof.cli.page import check_page, html_option, write_page
 from truthprof.cli.program import command_for, title_for
-from truthprof.cli.run import _exit_like, _RunCommand
+from truthprof.cli.run import RunCommand, _exit_like, program_arguments
 from truthprof.cli.shared import Number, complain, require_linux
 from truthprof.views.console import open_console
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _PLACE = "FUNCTION|FILE:LINE"
 
 
-@click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
+@click.command(cls=RunCommand, context_settings={"allow_interspersed_args": False})
 @click.option("-o", "--output", "outputs", multiple=True, metavar="FILE", help="JSON; or .coz for Coz, or .html.")
 @click.option("--target", "targets", multiple=True, metavar=_PLACE, help="[default: the hottest of your own lines]")
 @click.option("--progress", metavar=_PLACE, help="Count this as progress. It may also be a marked point's name.")
@@ -30,8 +30,7 @@ _PLACE = "FUNCTION|FILE:LINE"
 @click.option("--stop", is_flag=True, help="Send the program SIGTERM after the experiments, and do not wait for it.")
 @click.option("--json", "as_json", is_flag=True, help="Print the curves as JSON. The program's stdout goes to stderr.")
 @html_option
-@click.option("-m", "is_module", is_flag=True, help="Run a module, as `python -m` does.")
-@click.argument("program", nargs=-1, required=True, metavar="(SCRIPT | -m MODULE | -- COMMAND) [ARGS]...")
+@program_arguments
 def causal(
     program: tuple[str, ...],
     is_module: bool,
