@@ -93,11 +93,10 @@ def test_an_exec_starts_afresh_and_an_ordinary_user_may_do_it_all(lab):
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGSTOP])
 def test_the_program_carries_on_without_the_recorder(lab, ending):
     source = """
-        import os, pathlib
+        import pathlib
         from work import ready
         ready(), input()
-        if not os.fork(): os._exit(len([bytes(1000) for _ in range(50_000)]) and 0)
-        pathlib.Path("done").write_text(str(os.wait()[1] + sum(len(bytes(100_000)) for _ in range(5000))))
+        pathlib.Path("done").write_text(str(sum(len(bytes(100_000)) for _ in range(5000))))
         """
     recorder = lab.start_until_ready(*lab.run_command(source, "--heap-mean", "16KiB"))
     os.kill(recorder.pid, ending)

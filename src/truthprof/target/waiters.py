@@ -13,13 +13,15 @@ from truthprof.target.objects import Objects
 from truthprof.target.procfs import GONE, list_ids, namespace_ids
 from truthprof.target.stack import StackReader
 
-_MOST_THREADS = 256
+_MOST_THREADS, _ATTEMPTS = 256, 3
 
 
 def runtime_of(pid: int, expected_at: int | None = None) -> Runtime:
-    if (runtime := find_runtime(pid, expected_at)) is None:
-        raise Unreadable
-    return runtime
+    """Of a process that is known to run Python. It may look dead for an instant, as a thread starts or ends."""
+    for _ in range(_ATTEMPTS):
+        if runtime := find_runtime(pid, expected_at):
+            return runtime
+    raise Unreadable
 
 
 class Waiters:
