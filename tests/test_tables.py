@@ -93,7 +93,7 @@ def test_tables_that_live_only_in_main_are_measured_and_only_bad_hashes_are_name
     assert "app.py:9  Few.__hash__  800 keys of Few" in " ".join(recording.done.stderr.split("\n"))
 
 
-def test_many_small_tables_are_estimated_and_a_large_one_among_them_is_exact(lab):
+def test_many_small_tables_are_estimated_and_hide_neither_a_large_nor_a_bad_one(lab):
     source = """
     import json, sys
     class Point:
@@ -102,13 +102,15 @@ def test_many_small_tables_are_estimated_and_a_large_one_among_them_is_exact(lab
     sets = [set(map(float, range(n % 60))) for n in range(1, 20_000) if n % 60]
     large = dict.fromkeys(complex(n, 1) for n in range(30_000))
     dicts = [{name: "PRIVATE".lower()} for name in [Name("SECRET".lower())] * 150_000]
+    rare = {Few(n) for n in range(300)}
     split = [vars(Point()) for n in range(100_000)]
     del dicts[::2]
     groups = {"float": sets, "Name": dicts, "complex": [large], "str": split}
     print(json.dumps({name: [len(tables), sum(map(sys.getsizeof, tables))] for name, tables in groups.items()}))
     """
-    recording = lab.profile(source, "--tables")
+    recording = lab.profile(KEYS + source, "--tables")
     told, found = recording.told, by_key_type(tables_of(recording)["key_types"])
+    assert [row["key_type"] for row in tables_of(recording)["bad_hashes"]] == ["Few"]
     assert_covers(found["float"]["tables"], told["float"][0])
     assert_covers(found["float"]["size"], told["float"][1])
     assert found["float"]["size"]["high"] < 1.5 * found["float"]["size"]["value"]

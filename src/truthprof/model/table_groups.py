@@ -89,5 +89,7 @@ def _mean(means: Floats, keys: Floats, chance: Floats, least: float) -> Estimate
 
 
 def _estimate(value: float, variance: float, gap: float, least: float) -> Estimate:
-    below, above = event_margins(np.array([value, variance]), gap)
+    # What was missed may have had the least chance of any. What was seen had its own.
+    below = event_margins(np.array([value, variance]), min(gap, variance / (value or 1)))[0]
+    above = event_margins(np.array([value, variance]), gap)[1]
     return Estimate(float(value), min(max(float(value - below), float(least)), float(value)), float(value + above))

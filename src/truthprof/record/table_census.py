@@ -5,7 +5,7 @@ import math
 import mmap
 import random
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -27,8 +27,9 @@ from truthprof.target.table_search import TableSearch
 #: Given a process and the address of a live block, the stack that allocated it, if the block was sampled.
 Creators = Callable[[int, int], list[Site | None] | None]
 
-#: How many tables a look examines. Those whose keys are all str are the most, and cannot have a bad hash function.
-_EXAMINED, _EXAMINED_WITH_STR_KEYS = 300, 200
+#: How many tables a look examines of those whose keys are all str, which cannot have a bad hash function; of the
+#: others; and of those again by their class of key.
+_EXAMINED = 200
 #: Units of effort that are shared out by size, beyond the one that each table gets.
 _EFFORT = 40
 #: The largest few whose keys are hashed in Python are measured again, more closely. To choose them by the first
@@ -77,22 +78,21 @@ class Census:
         types = self._classes.table_types()
         reader, at = TableReader(self._objects, types), time.monotonic_ns()
         found = self._find(reader, types, go_on)
-        seen, gap, second_opinions = list[Seen](), 0.0, _SECOND_OPINIONS
-        for only_str, most in [(False, _EXAMINED), (True, _EXAMINED_WITH_STR_KEYS)]:
-            part = {table: chance for table, chance in found.items() if table.has_only_str_keys == only_str}
-            part_gap, in_all = _gap(part, most), sum(table.size / chance for table, chance in part.items())
-            for table, first_chance in sorted(part.items(), key=lambda item: -item[0].size):
-                chance = min(first_chance, table.size / part_gap)
-                gap = max(gap, table.size / chance * (chance < 1))
-                if random.random() * first_chance < chance:
-                    go_on()
-                    effort = 1 + _EFFORT * table.size / in_all
-                    one = self._examine(reader, table, chance, effort)
-                    if one and one.table.key_type.hashed_by and second_opinions and effort < _SECOND_EFFORT:
-                        one, second_opinions = self._examine(reader, table, chance, _SECOND_EFFORT), second_opinions - 1
-                    seen += [one] if one else []
+        chances, seen, second_opinions = _final_chances(found, reader), list[Seen](), _SECOND_OPINIONS
+        in_all = Counter[bool]()
+        for table, chance in found.items():
+            in_all[table.has_only_str_keys] += round(table.size / chance)
+        for table in sorted(found, key=lambda table: -table.size):
+            if random.random() * found[table] < (chance := chances[table]):
+                go_on()
+                effort = 1 + _EFFORT * table.size / in_all[table.has_only_str_keys]
+                one = self._examine(reader, table, chance, effort)
+                if one and one.table.key_type.hashed_by and second_opinions and effort < _SECOND_EFFORT:
+                    one, second_opinions = self._examine(reader, table, chance, _SECOND_EFFORT), second_opinions - 1
+                seen += [one] if one else []
+        gap = max((table.size / chance for table, chance in chances.items() if chance < 1), default=0)
         # The tables that were found say this much more precisely than those that were examined.
-        size = sum(table.size / chance for table, chance in found.items())
+        size = in_all.total()
         variance = sum((table.size / chance) ** 2 * (1 - chance) for table, chance in found.items())
         self._most_bytes = max(self._most_bytes, size)
         if size + _CLEARLY * math.sqrt(variance) >= self._most_bytes:
@@ -175,6 +175,23 @@ class Census:
 
 def _live(reader: TableReader, chances: Mapping[int, float]) -> Iterator[tuple[Table, float]]:
     return ((table, chance) for address, chance in chances.items() if (table := reader.read(address)))
+
+
+def _final_chances(found: Mapping[Table, float], reader: TableReader) -> dict[Table, float]:
+    """In proportion to bytes. Each class of key also gets a few of each size, so that no crowd hides a rare one."""
+    with_str, others = dict[Table, float](), dict[Table, float]()
+    kinds = defaultdict[tuple[int, int], dict[Table, float]](dict)
+    for table, chance in found.items():
+        (with_str if table.has_only_str_keys else others)[table] = chance
+        if table.used and not table.has_only_str_keys:
+            kinds[reader.likely_key_class(table), table.used.bit_length() // 4][table] = chance
+    quotas = [(with_str, _EXAMINED), (others, _EXAMINED)]
+    quotas += [(tables, max(_EXAMINED // len(kinds), 1)) for tables in kinds.values()]
+    chances = dict.fromkeys(found, 0.0)
+    for tables, most in quotas:
+        gap = _gap(tables, most)
+        chances |= {table: min(max(table.size / gap, chances[table]), chance) for table, chance in tables.items()}
+    return chances
 
 
 def _gap(chances: Mapping[Table, float], most: int) -> float:

@@ -23,7 +23,7 @@ _PERTURB_SHIFT, _LINEAR_PROBES = 5, 9
 _SPLIT_KEYS = 2
 #: For each unit of effort, how many keys are drawn and how many probes are followed.
 _KEYS, _PROBES = FEWEST_FOR_STUCK_BITS, 3000
-_FEWEST_LOOKUPS, _TYPED_KEYS = 8, 8
+_FEWEST_LOOKUPS, _TYPED_KEYS, _GLANCED_AT = 8, 8, 64
 _READ_WHOLE, _ENTRIES_AT_ONCE = 1 << 20, 1 << 15
 #: One draw at random costs as much as going through so many entries.
 _COST_OF_A_DRAW = 40
@@ -48,6 +48,11 @@ class Table(NamedTuple):
     @property
     def has_only_str_keys(self) -> bool:
         return not self.kind.is_set and self.entry_words == 2
+
+    @property
+    def key_at(self) -> int:
+        """In an entry. Only a dict's that has a hash starts with that."""
+        return self.entry_words - 2
 
 
 class _Entry(NamedTuple):
@@ -82,6 +87,14 @@ class TableReader:
             if alive and (table_type := self._types.get(kind)):
                 return (self._read_set if table_type.is_set else self._read_dict)(address, table_type, header)
         return None
+
+    def likely_key_class(self, table: Table) -> int:
+        """That of one of its first keys, or 0."""
+        objects, width = self._objects, table.entry_words
+        with contextlib.suppress(Unreadable, StopIteration):
+            words = objects.words(table.entries, min(table.entry_count, _GLANCED_AT) * width)
+            return objects.word(next(filter(None, words[table.key_at :: width])) + self._layout.object_type)
+        return 0
 
     def _read_set(self, address: int, kind: TableType, header: bytes) -> Table | None:
         filled, used, mask, storage = self._set.unpack_from(header)
@@ -127,7 +140,7 @@ class Prober:
     def __init__(self, objects: Objects, classes: Classes, table: Table) -> None:
         self._objects, self._classes, self._table = objects, classes, table
         self._words = _array(objects.memory, table.entries, table.entry_count * table.entry_words, 8)
-        self._key_at, self._hash_at = (0, 1) if table.kind.is_set else (table.entry_words - 2, 0)
+        self._key_at, self._hash_at = table.key_at, int(table.kind.is_set)
         if not table.kind.is_set:
             size = _index_bytes(table.slots)
             self._indices = _array(objects.memory, table.entries - size, table.slots, size // table.slots)
