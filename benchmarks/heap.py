@@ -1,6 +1,6 @@
 """What `--heap` costs on allocation-heavy pyperformance programs, beside memray and Scalene.
 
-python benchmarks/heap.py [--rounds N] [--alone] [PROGRAM...]
+python benchmarks/heap.py [--rounds N] [--seconds S] [--alone] [PROGRAM...]
 """
 
 import argparse
@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 import tempfile
+from math import ceil
 from pathlib import Path
 from statistics import median
 
@@ -16,17 +17,17 @@ import pyperformance
 from common import PROGRAMS, TRUTHPROF, describe_machine, finish, judge
 
 SUITE = Path(pyperformance.__file__).parent / "data-files/benchmarks"
-#: With the loops that take about a second.
+#: With the loops that take about a second, and other arguments.
 CHOSEN = {
-    "async_tree": ["-l3", "none"],
-    "chaos": ["-l25"],
-    "comprehensions": ["-l80000"],
-    "deltablue": ["-l450"],
-    "float": ["-l20"],
-    "json_dumps": ["-l150"],
-    "json_loads": ["-l3000"],
-    "mdp": ["-l1"],
-    "raytrace": ["-l6"],
+    "async_tree": (3, "none"),
+    "chaos": (25,),
+    "comprehensions": (80_000,),
+    "deltablue": (450,),
+    "float": (15,),
+    "json_dumps": (150,),
+    "json_loads": (3000,),
+    "mdp": (0.5,),
+    "raytrace": (6,),
 }
 TOOLS = {
     "plain": [sys.executable],
@@ -45,10 +46,11 @@ TOOLS = {
 }
 
 
-def measure(tool, name):
+def measure(tool, name, length):
     """Seconds and peak bytes, as the program itself finds them."""
     with tempfile.TemporaryDirectory() as folder:
-        arguments = [SUITE / f"bm_{name}/run_benchmark.py", "--worker", "-n1", "-w0", *CHOSEN[name]]
+        loops, *more = CHOSEN[name]
+        arguments = [SUITE / f"bm_{name}/run_benchmark.py", "--worker", "-n1", "-w0", f"-l{ceil(loops * length)}", *more]
         script = Path(folder, "timed.py")
         script.write_text((PROGRAMS / "timed_script.py").read_text())
         Path(folder, "arguments.json").write_text(json.dumps(list(map(str, arguments))))
@@ -59,6 +61,7 @@ def measure(tool, name):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", default=CHOSEN)
 parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--seconds", type=float, default=4, help="about how long each program runs")
 parser.add_argument("--alone", action="store_true", help="leave the peers out")
 options = parser.parse_args()
 tools = list(TOOLS)[: 2 if options.alone else None]
@@ -68,7 +71,7 @@ overheads, memory = {tool: [] for tool in tools[1:]}, []
 for name in options.names:
     # The peers are slow, and far from any target, so one run of each will do.
     order = tools[:2] * options.rounds + tools[2:]
-    runs = [(tool, measure(tool, name)) for tool in random.sample(order, len(order))]
+    runs = [(tool, measure(tool, name, options.seconds)) for tool in random.sample(order, len(order))]
     seconds, peak = ({tool: median(r[i] for t, r in runs if t == tool) for tool in tools} for i in (0, 1))
     for tool in overheads:
         overheads[tool].append(100 * (seconds[tool] / seconds["plain"] - 1))

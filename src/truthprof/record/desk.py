@@ -91,7 +91,7 @@ class Desk:
         self._pace = Pace(options.heap_mean or LEAST_MEAN, CHOSEN if options.heap_mean else ADAPTING)
         self._baseline, self._peak = read_anonymous(pid)
         self._growth = self._most_growth = self._waited = self._poll_at = 0
-        self._cpu = self._last_cpu = -1
+        self._cpus, self._cpu, self._last_cpu = os.sched_getaffinity(0), -1, -1
         #: A wait's length is known only in the round after it.
         self._discount = self._next_discount = 1
         self._nap = (ctypes.c_long * 2)(0, _POLL_EVERY)
@@ -168,7 +168,7 @@ class Desk:
                         f"process {self.pid} gave up waiting for the recorder; its heap figures end there"
                     )
                 return
-            self._follow(words[desk.CPU])
+            self._keep_off(words[desk.CPU])
 
     def _handle(self, kind: int, tid: int, at: int, address: int, size: int, mean: int, state: int) -> bool:
         """False at the last message."""
@@ -239,10 +239,10 @@ class Desk:
                 self._growth = growth
                 self._news.append(Grown(self.pid, at, max(growth, 0)))
 
-    def _follow(self, cpu: int) -> None:
-        """Waking on the caller's own CPU is several times quicker than waking an idle one."""
+    def _keep_off(self, cpu: int) -> None:
+        """On the caller's CPU, our polls would take its time, and each side would find its caches cold."""
         if cpu == self._last_cpu != self._cpu:
             self._cpu = cpu
             with contextlib.suppress(OSError):
-                os.sched_setaffinity(0, (cpu,))
+                os.sched_setaffinity(0, self._cpus - {cpu} or self._cpus)
         self._last_cpu = cpu

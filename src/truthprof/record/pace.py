@@ -17,7 +17,7 @@ class Budget(NamedTuple):
 
 
 #: For a mean that is left to us, and for one that the user chose and that yields only to save the program.
-ADAPTING, CHOSEN = Budget(0.007, 0.003, 2e6), Budget(0.4, 0.4, 2e9)
+ADAPTING, CHOSEN = Budget(0.006, 0.003, 2e6), Budget(0.4, 0.4, 2e9)
 
 
 class Pace:
