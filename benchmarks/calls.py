@@ -3,6 +3,7 @@
 Usage: calls.py [VERSION [ROUNDS]]. Each time is that of the program's whole process, with its start-up.
 """
 
+import json
 import os
 import random
 import statistics
@@ -12,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import pyperf
-from common import TRUTHPROF, describe_machine, finish, judge, python
+from common import PROGRAMS, TRUTHPROF, describe_machine, finish, judge, python
 from injection import SUITE
 
 #: With the loops that make each take about half a second.
@@ -41,6 +42,20 @@ def seconds(interpreter, name, mode):
         return float(result.read())
 
 
+def traced_times(version):
+    """Against twins of the functions, which are not traced, and are timed in bulk."""
+    with tempfile.TemporaryDirectory() as folder:
+        recording = Path(folder, "run.tprof")
+        command = [TRUTHPROF, "run", "-o", recording, "--rate", "100", "--trace", "empty", "--trace", "brief", "--"]
+        told = subprocess.check_output([*command, python(version), PROGRAMS / "twins.py"], stderr=subprocess.DEVNULL)
+        for trace in json.loads(subprocess.check_output([TRUTHPROF, "report", recording, "--json"]))["traces"]:
+            truth, slowed = json.loads(told)[trace["function"]]
+            print(
+                f"        --trace {trace['function']}: median {1e9 * trace['p50']:.0f} ns, untraced {1e9 * truth:.0f}"
+                f" ns; {1e9 * trace['overhead']:.0f} ns taken off, {1e9 * (slowed - truth):.0f} ns added to the program"
+            )
+
+
 def main(version="3.13", rounds="3"):
     print(f"{version:12}{'plain':>8}" + "".join(f"{mode:>11}" for mode in list(MODES)[1:]))
     overheads = []
@@ -56,6 +71,7 @@ def main(version="3.13", rounds="3"):
         ratios = [overhead[mode] / overhead["cProfile"] for overhead in overheads]
         judge(f"{mode}, overhead over cProfile's (worst {max(ratios):.2f}), median", statistics.median(ratios), most)
     judge("--trace, on untraced code, median", 100 * statistics.median(one["--trace"] for one in overheads), 5, "%")
+    traced_times(version)
 
 
 if __name__ == "__main__":

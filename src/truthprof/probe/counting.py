@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count, repeat
 from operator import setitem
-from sys import _getframe
+from sys import _getframe, modules
 from types import CodeType, FrameType, MethodType
 from typing import Any
 
@@ -21,7 +21,7 @@ from .wiring import OUR_FOLDER, Wiring, audit, first_after_fork, monitor, monito
 #: The kinds of entry in the ledger. The first two are the names of metrics.
 CALLS, RESUMES, UNCOUNTED = "calls", "resumes", "uncounted"
 #: These translate the bytecode of functions, and would stumble over a wire.
-_READERS_OF_BYTECODE = {"numba", "pony"}
+_READERS_OF_BYTECODE = {"numba", "njit", "pony"}
 #: A cache keeps its code objects alive, so that their ids stay theirs.
 _MOST_CACHED = 20_000
 _TRIPPED = "truthprof.wire"
@@ -55,10 +55,10 @@ class _Cache(_local if FREE_THREADED else object):  # type: ignore[misc]
     """Leads from the id of a code object to its counters."""
 
     def __init__(self) -> None:
-        self.found: dict[int, Any] = {}
+        self.found: dict[object, Any] = {}
         self.kept: list[CodeType] = []
 
-    def keep(self, *codes: CodeType) -> dict[int, Any]:
+    def keep(self, *codes: CodeType) -> dict[object, Any]:
         if len(self.kept) > _MOST_CACHED:
             self.clear()
         self.kept += codes
@@ -73,6 +73,7 @@ class _Counting:
         self._counters, self._by_caller = _Counters(folder), by_caller
         self._caches = {CALLS: _Cache(), RESUMES: _Cache()}
         self._connected: list[Wire] = []
+        self._left_alone: set[str] = set()
         self._wiring = None if monitoring and (by_caller or FREE_THREADED) else Wiring(self._wires_for, self._wire)
         # Where a wire leads at first. Through the audit hook, tracers do not see it.
         self._unconnected: Callable[[Wire], object] = self._tripped if monitoring else partial(sys.audit, _TRIPPED)
@@ -82,7 +83,8 @@ class _Counting:
         if self._wiring:
             self._wiring.wire_existing()
         if not monitoring:
-            audit({_TRIPPED: self._tripped, "exec": self._executed, "function.__new__": self._made})
+            tripped = self._tripped_by_caller if self._by_caller else self._tripped
+            audit({_TRIPPED: tripped, "exec": self._executed, "function.__new__": self._made})
         elif self._by_caller:
             monitor(PY_START=self._callback_by_caller(CALLS), PY_RESUME=self._callback_by_caller(RESUMES))
         else:
@@ -98,7 +100,13 @@ class _Counting:
         return self._wire(CALLS, name), self._wire(RESUMES, name) if code.co_flags & SUSPENDS else None, None
 
     def _wire_inside(self, code: CodeType) -> bool:
-        if not self._wiring or _READERS_OF_BYTECODE.intersection([name.partition(".")[0] for name in code.co_names]):
+        if not self._wiring or (monitoring and "numba" in modules):
+            return False
+        if code.co_name == "<module>":
+            words = [*code.co_names, *[item for item in code.co_consts if type(item) is str]]
+            if _READERS_OF_BYTECODE.intersection([word.partition(".")[0] for word in words]):
+                self._left_alone.add(code.co_filename)
+        if code.co_filename in self._left_alone:
             return False
         self._wiring.wire_inside(code)
         return True
@@ -117,10 +125,19 @@ class _Counting:
             self._connected.pop().lead_to(self._unconnected)
 
     def _tripped(self, wire: Wire) -> None:
-        if self._by_caller:
-            next(self._counters.from_caller(wire.kind, wire.name, _getframe(2).f_back))
-        else:
-            next(self._connect(wire))
+        next(self._connect(wire))
+
+    def _tripped_by_caller(self, wire: Wire) -> object:
+        try:
+            caller = _getframe(3)
+        except ValueError:
+            return next(self._counters.of(wire.kind, *wire.name))
+        # `id` would be audited, at great cost.
+        code, cache = caller.f_code, self._caches[wire.kind]
+        key = wire.name, caller.f_lasti, code.co_linetable, code.co_qualname, code.co_filename, code.co_firstlineno
+        if (counter := cache.found.get(key)) is None:
+            counter = cache.keep(code)[key] = self._counters.from_caller(wire.kind, wire.name, caller)
+        return next(counter)
 
     def _executed(self, code: object) -> None:
         if type(code) is CodeType and not is_wired(code):

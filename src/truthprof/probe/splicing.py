@@ -8,6 +8,7 @@ import opcode
 import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import accumulate
 from re import compile as pattern
 from types import CodeType
@@ -22,13 +23,16 @@ SUSPENDS = 0x2A0
 
 _OPS = opcode.opmap
 _CACHE, _EXTENDED, _RESUME, _LOAD_CONST = (_OPS[name] for name in ("CACHE", "EXTENDED_ARG", "RESUME", "LOAD_CONST"))
+_VERSION = sys.version_info[:2]
+_START = bytes([_RESUME, 0, *[_CACHE, 0] * (_VERSION >= (3, 15))])
+#: For a wire, and for the exception and its place beneath it.
+_STACK = 4
 _RETURNS = [_OPS[name] for name in ("RETURN_VALUE", "RETURN_CONST") if name in _OPS]
 _JUMPS = pattern(b"[%s]" % b"".join(b"\\x%02x" % op for op in opcode.hasjrel if op < 256))
 _BACKWARD = {op for name, op in _OPS.items() if "BACKWARD" in name or name == "END_ASYNC_FOR"}
-_TEST = bytes([_OPS["CONTAINS_OP"], 0, *[_CACHE, 0] * (sys.version_info >= (3, 13)), _OPS["POP_TOP"], 0])
+_TEST = bytes([_OPS["CONTAINS_OP"], 0, *[_CACHE, 0] * (_VERSION >= (3, 13)), _OPS["POP_TOP"], 0])
 _RERAISE_AT_ITS_LINE = bytes([_OPS["RERAISE"], 1])
 _AFTER_A_YIELD = 3  # These bits of RESUME's argument.
-_VERSION = sys.version_info[:2]
 # The forms of a line table's entries, as in InternalDocs/code_objects.md.
 _ENTRY, _FIRST_NUMBER = pattern(rb"[\x80-\xff][\x00-\x7f]*"), pattern(rb"[\x40-\x7f]*[\x00-\x3f]")
 _ONE_LINE, _NO_COLUMNS, _NO_LOCATION, _LONGEST_ENTRY = 10, 13, 15, 8
@@ -68,19 +72,41 @@ def is_wired(code: CodeType) -> bool:
 def spliced(code: CodeType, constants: tuple[Any, ...], wires: Wires) -> CodeType:
     """The code with these constants and wires. Each wire is on a line that is run anyway, so tracers see no change."""
     start, resume, end = wires
-    edit = _Edit(code, constants)
-    resumes = list(edit.find(_RESUME))
-    if (body := next((unit for unit in resumes if not edit.argument(unit)), None)) is None:
+    units = code.co_code
+    if (at := units.find(_START)) % 2:
         return code  # No compiler made this.
+    if resume is None and end is None and not code.co_flags & SUSPENDS:
+        return _with_start(code, (*constants, start), at + len(_START))
+    edit, body = _Edit(code, constants), at // 2
     edit.after(body, edit.trip(start))
-    yields = [unit for unit in resumes if edit.argument(unit) & _AFTER_A_YIELD]
+    yields = [unit for unit in edit.find(_RESUME) if edit.argument(unit) & _AFTER_A_YIELD]
     if resume is not None:
         trip = edit.trip(resume)
         for unit in yields:
             edit.after(unit, trip)
     if end is not None:
         edit.at_every_end(edit.trip(end), body, yields)
-    return edit.result(moves_jumps=bool(yields) or end is not None)
+    return edit.result()
+
+
+def _with_start(code: CodeType, constants: tuple[Any, ...], at: int) -> CodeType:
+    """The usual case, which decides how long imports take. No jump or handler reaches back to the start."""
+    units, table, trip = code.co_code, code.co_exceptiontable, _trip(len(constants) - 1)
+    more = len(trip) // 2
+    if table:
+        table = _write_handlers([(a + more, b + more, to + more, rest) for a, b, to, rest in _read_handlers(table)])
+    return code.replace(
+        co_code=units[:at] + trip + units[at:],
+        co_consts=constants,
+        co_stacksize=code.co_stacksize + _STACK,
+        co_exceptiontable=table,
+        co_linetable=_stretched(code.co_linetable, {at // 2: more}),
+    )
+
+
+@cache
+def _trip(constant: int) -> bytes:
+    return 2 * _instruction(_LOAD_CONST, constant) + _TEST
 
 
 class _Edit:
@@ -106,7 +132,7 @@ class _Edit:
 
     def trip(self, wire: Wire) -> bytes:
         self._constants += (wire,)
-        return 2 * _instruction(_LOAD_CONST, len(self._constants) - 1) + _TEST
+        return _trip(len(self._constants) - 1)
 
     def after(self, unit: int, added: bytes) -> None:
         """A jump to the next instruction passes over it."""
@@ -132,15 +158,15 @@ class _Edit:
             elif _VERSION > (3, 12):
                 self._units[2 * unit + 1] &= _AFTER_A_YIELD
 
-    def result(self, moves_jumps: bool) -> CodeType:
-        moved = self._aim_jumps() if moves_jumps else self._mover()
+    def result(self) -> CodeType:
+        moved = self._aim_jumps()
         for unit in sorted(self._replaced, reverse=True):
             self._units[2 * unit : 2 * unit + 2] = self._replaced[unit]
         handlers = [(moved(start), moved(end), moved(target), rest) for start, end, target, rest in self._handlers]
         return self._code.replace(
             co_code=bytes(self._units) + self._tail,
             co_consts=self._constants,
-            co_stacksize=self._code.co_stacksize + 4,
+            co_stacksize=self._code.co_stacksize + _STACK,
             co_exceptiontable=_write_handlers(handlers),
             co_linetable=_stretched(self._code.co_linetable, self._located)
             + _entries(_NO_LOCATION, b"", len(self._tail) // 2),
