@@ -50,7 +50,14 @@ def measure(tool, name, length):
     """Seconds and peak bytes, as the program itself finds them."""
     with tempfile.TemporaryDirectory() as folder:
         loops, *more = CHOSEN[name]
-        arguments = [SUITE / f"bm_{name}/run_benchmark.py", "--worker", "-n1", "-w0", f"-l{ceil(loops * length)}", *more]
+        arguments = [
+            SUITE / f"bm_{name}/run_benchmark.py",
+            "--worker",
+            "-n1",
+            "-w0",
+            f"-l{ceil(loops * length)}",
+            *more,
+        ]
         script = Path(folder, "timed.py")
         script.write_text((PROGRAMS / "timed_script.py").read_text())
         Path(folder, "arguments.json").write_text(json.dumps(list(map(str, arguments))))

@@ -287,3 +287,20 @@ def test_what_cannot_be_done_is_said(lab):
     assert_refused(lab.truthprof("run", "--heap", "-o", "none.tprof", "app.py"), "needs a C compiler")
     assert not list(lab.folder.glob("*none*"))
     assert lab.truthprof("run", "app.py").returncode == 0
+
+
+def test_a_block_can_sample_its_own_heap_again_and_again(lab):
+    done = lab.call(
+        sys.executable,
+        lab.write(
+            """
+            import truthprof
+            before = bytes(50_000_000)
+            for size in (20_000_000, 30_000_000):
+                with truthprof.profile(heap=True) as recording:
+                    kept = b"x" * size
+                print(recording.result.total("live"))
+            """
+        ),
+    )
+    assert list(map(float, done.stdout.split())) == pytest.approx([20 * MB, 30 * MB], rel=0.1), done.stderr

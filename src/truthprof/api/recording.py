@@ -52,6 +52,8 @@ class profile:
         native: bool = False,
         counters: bool = False,
         args: str | Sequence[str] = (),
+        heap: bool = False,
+        heap_mean: int | None = None,
         title: str | None = None,
         replace: bool = True,
     ) -> None:
@@ -64,9 +66,9 @@ class profile:
         self._wanted = None if path is None else Path(path).absolute()
         script = next(iter(sys.argv), "")
         self._title = title or ("python" if script[:1] in "-" else Path(script).name)
-        self._options = checked(
-            Options(rate, None, capture, priority, native, counters, (args,) if isinstance(args, str) else tuple(args))
-        )
+        arguments = (args,) if isinstance(args, str) else tuple(args)
+        options = Options(rate, None, capture, priority, native, counters, arguments, heap=heap, heap_mean=heap_mean)
+        self._options = checked(options._replace(invited=True))
         self._replace = replace
         self._result: Profile | None = None
         self._depth = self._pid = 0
@@ -166,7 +168,10 @@ class profile:
             "title": self._title,
         }
         self._send(order | {"options": self._options._asdict()})
-        self._receive()  # It answers once it has taken a sample.
+        if plan := self._receive()["plans"].get("heap"):  # It answers once it has taken a sample.
+            from truthprof.probe import heap
+
+            heap.start(**plan, attached=True)
 
     def _finish(self, answer: dict[str, Any]) -> None:
         if self._wanted:

@@ -64,12 +64,12 @@ def event_margins(part: Floats, gap: float) -> tuple[Floats, Floats]:
     """As `margins`, for events that were each sampled by themselves, so that no whole is known.
 
     It is the score interval of a Poisson count: each further unit of true weight would add as much to the variance as
-    the part's own have, and at least `gap`.
+    the part's own have. What was missed altogether would add at least `gap`.
     """
     weight, squares, *_ = part
-    lean = Z**2 * np.maximum(divide(squares, weight), gap) / 2
-    reach = np.sqrt(Z**2 * squares + lean**2)
-    return np.minimum(reach - lean, weight), reach + lean
+    down = Z**2 * divide(squares, weight) / 2
+    up = np.maximum(down, Z**2 * gap / 2)
+    return np.minimum(np.sqrt(Z**2 * squares + down**2) - down, weight), np.sqrt(Z**2 * squares + up**2) + up
 
 
 def _wilson(

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from truthprof.errors import TruthprofError
-from truthprof.record.encoder import Encoder
 from truthprof.record.kernel import OUR_NAME, name_this_process
 from truthprof.record.options import Options
 from truthprof.record.output import Output
@@ -50,14 +49,14 @@ class _Client:
         message: dict[str, Any] = json.loads(line)
         return message
 
-    def steer(self, encoder: Encoder, samples: int) -> bool:
+    def steer(self, session: Session, samples: int) -> bool:
         """True when it is time to stop."""
         if samples and not self._ready:
             self._ready = True
-            self.send({})
+            self.send({"plans": session.plans})
         if not (self._pending or select.select([self._socket], [], [], 0)[0]):
             return False
-        message = self.receive()
+        message, encoder = self.receive(), session.encoder
         if "begins" in message:
             encoder.block.begins = encoder.microseconds(message["begins"])
             return False
@@ -75,7 +74,7 @@ def _record(client: _Client) -> dict[str, Any]:
     output = Output(Path(order["path"]), order["replace"])
     try:
         session = Session(order["pid"], order["title"], output, Options(**order["options"]))
-        outcome = session.record(lambda _, samples: client.steer(session.encoder, samples))
+        outcome = session.record(lambda _, samples: client.steer(session, samples))
         if not outcome.samples:
             raise TruthprofError(outcome.problems[0] if outcome.problems else "no sample could be taken")
     except TruthprofError:

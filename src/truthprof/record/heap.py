@@ -49,7 +49,7 @@ class Heap(Attendant):
         self._expected: dict[int, float] = {}
         if not switchboard.listening:
             raise TruthprofError("another truthprof is attached to that process, so --heap cannot be")
-        self._remote = RemoteStart(attached, library) if attached else None
+        self._remote = RemoteStart(attached, library) if attached and not options.invited else None
         switchboard.handlers["heap"] = self._on_call
         encoder.declare(ALLOC, "bytes", options.heap_mean or LEAST_MEAN)
 

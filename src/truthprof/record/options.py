@@ -27,6 +27,8 @@ class Options(NamedTuple):
     heap: bool = False
     #: Bytes between samples of the heap. None adapts to their cost.
     heap_mean: int | None = None
+    #: Whether a program that runs already starts the heap's probe itself.
+    invited: bool = False
     tables: bool = False
     #: Whether calls are counted by function, and by caller too.
     calls: bool = False
@@ -43,6 +45,8 @@ def checked(options: Options) -> Options:
     """For callers that no command line stands before."""
     if options.rate is not None and not (isinstance(options.rate, int | float) and 1 <= options.rate <= MAX_RATE):
         raise TruthprofError(f"the rate must be a number from 1 to {MAX_RATE:,}")
+    if options.heap_mean is not None and not SMALLEST_MEAN <= options.heap_mean <= LARGEST_MEAN:
+        raise TruthprofError(f"heap_mean must be from {SMALLEST_MEAN:,} to {LARGEST_MEAN:,} bytes")
     for name, choices in [("capture", get_args(CaptureMode)), ("priority", get_args(Priority))]:
         if getattr(options, name) not in choices:
             raise TruthprofError(f"{name} must be one of {', '.join(choices)}")

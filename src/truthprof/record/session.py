@@ -81,6 +81,7 @@ class Session:
         attached = program if isinstance(program, int) else None
         self._switchboard = Switchboard(attached or os.getpid(), options.priority)
         self._attendants = attendants_for(options, self.encoder, self._switchboard, attached)
+        self.plans = {name: plan for attendant in self._attendants for name, plan in attendant.plans.items()}
         self._link = Link()
         self._cpus = os.sched_getaffinity(0)
         self._root = self._sampler = self._samples = self._problems_written = 0
@@ -138,8 +139,7 @@ class Session:
             adopt_orphans()
             self._sources.add_process(os.getpid(), ran_before=False)
             self._family = Family(os.getpid(), outsiders=list_ids("/proc"))
-        plans = {name: plan for attendant in self._attendants for name, plan in attendant.plans.items()}
-        self._sampler = spawn_sampler(self._link, self._options, self._program, inheritance, plans)
+        self._sampler = spawn_sampler(self._link, self._options, self._program, inheritance, self.plans)
         first: Launched | Failed = self._link.recorder_end.recv()
         if isinstance(first, Failed):
             raise TruthprofError(first.message, first.status)

@@ -19,6 +19,8 @@ _CREDENTIALS = struct.Struct("3i")
 #: A caller waits while another of our threads has the GIL. Much less, and a busy machine delays each handover more.
 _SWITCH_INTERVAL = 500e-6
 _MOST_KNOWN = 4096
+#: The caller has gone, talks nonsense or cannot be read; or no thread can be started for it.
+_FAILED_CALLS = (OSError, ValueError, struct.error, Unreadable, TruthprofError, RuntimeError)
 
 
 class Call(NamedTuple):
@@ -66,7 +68,7 @@ class Switchboard:
             selector.register(self._socket, selectors.EVENT_READ)
             while not self._closing:
                 for key, _ in selector.select():
-                    with contextlib.suppress(OSError, ValueError, struct.error, Unreadable, TruthprofError):
+                    with contextlib.suppress(*_FAILED_CALLS):
                         if key.data:
                             with selector.unregister(key.fileobj).data as connection:
                                 self._answer(connection)

@@ -20,11 +20,13 @@ def _start() -> None:
         importlib.import_module(__name__)  # The one that this file hides.
     sys.modules.setdefault(__name__, ours)
 
+    if sys.implementation.name != "cpython" or sys.hexversion < 0x030B0000:
+        return
     spec = importlib.machinery.ModuleSpec(_PACKAGE, None)
     spec.submodule_search_locations = [str(here.parent)]
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
     for name, plan in json.loads(os.environ["TRUTHPROF_PROBE"]).items():
-        with contextlib.suppress(ImportError):  # As of ctypes in a subinterpreter. The program would print it.
+        with contextlib.suppress(ImportError, OSError):  # As of ctypes in a subinterpreter. The program would print it.
             importlib.import_module(f"{_PACKAGE}.{name}").start(**plan)
 
 

@@ -15,9 +15,9 @@ function estimate(part, whole) {
   const value = part[WEIGHT], total = whole[WEIGHT];
   if (!known.quality || !total) return { value, low: NaN, high: NaN };
   if (whole.gap !== null) {
-    const lean = (Z ** 2 * Math.max(part[SQUARES] / value || 0, whole.gap)) / 2;
-    const reach = Math.sqrt(Z ** 2 * part[SQUARES] + lean ** 2);
-    return { value, low: Math.max(value + lean - reach, 0), high: value + lean + reach };
+    const down = (Z ** 2 * (part[SQUARES] / value || 0)) / 2, up = Math.max(down, (Z ** 2 * whole.gap) / 2);
+    const reach = (lean) => Math.sqrt(Z ** 2 * part[SQUARES] + lean ** 2);
+    return { value, low: Math.max(value + down - reach(down), 0), high: value + up + reach(up) };
   }
   const share = Math.min(value / total, 1), spread = share * (1 - share);
   const variance = part[SQUARES] * (1 - share) ** 2 + Math.max(whole[SQUARES] - part[SQUARES], 0) * share ** 2
