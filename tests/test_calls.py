@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from harness import ROOT, Recording, assert_refused, interpreter
 
+from truthprof.probe.naming import is_named
+
 EVERY_KIND = """
     import asyncio, marshal, posixpath, sys, threading, colorsys, types
 
@@ -318,3 +320,21 @@ def test_a_child_that_shuts_the_probe_out_is_reported_and_nothing_is_left_behind
     recording = lab.profile(source, "--calls")
     assert "are missing" in recording.report()["trust"]["notes"][0]
     assert not Path(recording.told).exists()
+
+
+@pytest.mark.parametrize(
+    ("wanted", "function", "file", "matches"),
+    [
+        ("load", "Store.load", "/a/db.py", True),
+        ("load", "reload", "/a/db.py", False),
+        ("db.load", "Store.load", "/a/db.py", False),
+        ("a/db.py:Store.load", "Store.load", "/a/db.py", True),
+        ("outer.inner", "outer.<locals>.inner", "/a/db.py", True),
+        ("json.dumps", "dumps", "/lib/json/__init__.py", True),
+        ("os.path.join", "join", "<frozen posixpath>", True),
+        ("pandas.read_csv", "read_csv", "/lib/pandas/io/parsers/readers.py", True),
+        ("polars.read_csv", "read_csv", "/lib/pandas/io/parsers/readers.py", False),
+    ],
+)
+def test_a_function_is_named_as_its_users_know_it(wanted, function, file, matches):
+    assert is_named(wanted, function, file) == matches
