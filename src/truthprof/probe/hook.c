@@ -32,7 +32,7 @@ int PyUnicode_CompareWithASCIIString(void *, const char *);
 
 // LARGE is the model's LARGE_BLOCK.
 enum { RING = 4096, WAITERS = 64, LARGE = 1 << 17, BUCKET_BITS = 17, BLOCKS = 1 << 18, LONGEST_GAP = 1 << 18 };
-enum { NAPS = 40, NAP = 50000000 };
+enum { SPIN = 250000, NAPS = 40, NAP = 50000000 };
 enum kind { PYTHON, NATIVE, MAPPED, REMAPPED, FREED, UNMAPPED, COLLECTING, COLLECTED, LINKED, LOOK, LEAVING };
 
 // Memory that is shared with the recorder. The counts of messages are futexes.
@@ -71,6 +71,8 @@ static void await_answer(struct desk *desk, uint32_t posted, uint32_t id) {
     uint64_t began = now();
     desk->waiting[id % WAITERS] = id, desk->cpu = sched_getcpu();
     syscall(SYS_futex, &desk->posted, FUTEX_WAKE, 1);
+    // A thread that sleeps may have to queue for its CPU afterwards, and the answer is usually quicker than that.
+    while ((int32_t)(load(desk->answered) - posted) < 0 && now() - began < SPIN) continue;
     // Naps are counted, not time, which also passes while both sides are stopped.
     for (uint32_t naps = 0, answered; (int32_t)((answered = load(desk->answered)) - posted) < 0 && !load(desk->closed);) {
         if (!syscall(SYS_futex, &desk->answered, FUTEX_WAIT, answered, &(struct timespec){0, NAP}) || errno == EAGAIN) continue;

@@ -26,15 +26,15 @@ from truthprof.target.procfs import read_anonymous, read_mappings
 from truthprof.target.scanning import Scanning
 from truthprof.target.waiters import Waiters
 
-LEAST_MEAN, _LARGEST_MEAN = 1 << 17, 1 << 40
+LEAST_MEAN, _COARSEST, _LARGEST_MEAN = 1 << 17, 1 << 23, 1 << 40
 #: Beyond so many live samples, each further lot doubles the mean. So the hook's table never fills.
 _MANY_BLOCKS, _LOT = 60_000, 10_000
 #: Samples say most while the heap is growing. Each time that it grows by a factor of e, they may take this much longer.
 _FOR_GROWTH, _SMALL_HEAP = 30e6, 32e6
 #: While the mean is high, a heap that starts to grow must be noticed soon.
 _POLL_EVERY, _POLL_SOON, _HIGH_MEAN = 40_000_000, 10_000_000, 1 << 21
-#: Programs that work in huge blocks pay next to nothing for the hook, so they can afford several times the samples.
-_HUGE, _DISCOUNT = 1 << 20, 4
+#: A heap that is not small is worth about this many samples.
+_FEWEST_SAMPLES = 256
 _NOTICEABLE = 0.005
 _FUTEX, _WAIT, _WAKE = {"aarch64": 98}.get(platform.machine(), 202), 0, 1
 # Only the sleep lets go of the GIL.
@@ -92,8 +92,6 @@ class Desk:
         self._baseline, self._peak = read_anonymous(pid)
         self._growth = self._most_growth = self._waited = self._poll_at = 0
         self._cpus, self._cpu, self._last_cpu = os.sched_getaffinity(0), -1, -1
-        #: A wait's length is known only in the round after it.
-        self._discount = self._next_discount = 1
         self._nap = (ctypes.c_long * 2)(0, _POLL_EVERY)
         self._ending = self._serving = False
         self._prepared = threading.Event()
@@ -179,7 +177,6 @@ class Desk:
             if tid:
                 self._note_growth(at)
             if block := self.blocks.free(address, at):
-                self._next_discount = _DISCOUNT if block.size >= _HUGE else self._next_discount
                 self._garbage.remove(block)
         elif kind == desk.COLLECTING:
             with contextlib.suppress(OSError):
@@ -204,7 +201,6 @@ class Desk:
                 tid, sites, labels = self._waiters.read(tid, state)
         block = SampledBlock(address, size, mean, sites)
         self._news.append(Allocated(block, self.pid, tid, at, labels, mean))
-        self._next_discount = _DISCOUNT if size >= _HUGE else 1
         self.blocks.add(block, kind >= desk.MAPPED, at)
         if kind == desk.PYTHON:
             self._garbage.add(block)
@@ -215,11 +211,10 @@ class Desk:
 
     def _set_mean(self, now: int) -> None:
         before, self._waited = self._waited, max(self._longs[desk.WAITED], self._waited)
-        cost = (self._waited - before) // self._discount
-        if cost or self._next_discount > 1:
-            self._discount, self._next_discount = self._next_discount, 1
+        coarsest = self._most_growth / _FEWEST_SAMPLES if self._most_growth > _SMALL_HEAP else _COARSEST
+        mean = int(self._pace.charge(self._waited - before, now, coarsest))
         crowding = max(len(self.blocks) - _MANY_BLOCKS, 0) // _LOT
-        self._longs[desk.MEAN] = min(int(self._pace.charge(cost, now)) << crowding, _LARGEST_MEAN)
+        self._longs[desk.MEAN] = min(mean << crowding, _LARGEST_MEAN)
 
     def _poll(self, now: int, allowance: float) -> None:
         self._nap[1] = _POLL_SOON if self._longs[desk.MEAN] > _HIGH_MEAN else _POLL_EVERY

@@ -24,7 +24,7 @@ _ADDED_FRAMES: dict[int, Site] = {Cause.GC: marker(GC), Cause.PROBE: marker(PROB
 _MAX_STACKS, _MAX_FRAMES, _MAX_LINETABLE_BYTES = 150_000, 25_000, 8 << 20
 #: What labels and middleware put between the program's own frames.
 _WRAPPERS, _HIDDEN = (
-    re.compile(r"/truthprof/probe/(causal/\w+|labels|locks|mailbox|middleware|progress|wrapping)\.py$"),
+    re.compile(r"/truthprof/probe/(causal/\w+|instrumenter|labels|locks|mailbox|middleware|progress|wrapping)\.py$"),
     -1,
 )
 _PROBES = re.compile(

@@ -1,11 +1,12 @@
 """Chooses the mean gap between a probe's samples, so that they cost no more than the program can afford."""
 
+import math
 import time
 from typing import NamedTuple
 
 from truthprof.record.schedule import FULL_RATE_FOR
 
-_MOST_DOUBLINGS = 40
+_MOST_DOUBLINGS, _WHEN_COARSE = 40, 6
 
 
 class Budget(NamedTuple):
@@ -31,11 +32,15 @@ class Pace:
     def grant(self, allowance: float) -> None:
         self._debt = max(self._debt - allowance, 0)
 
-    def charge(self, cost: int, now: int) -> float:
-        """Gives the mean from now on."""
+    def charge(self, cost: int, now: int, coarsest: float = math.inf) -> float:
+        """Gives the mean from now on. Above `coarsest` it would say too little, so the budget is larger there."""
         early, lasting, overdraft = self._budget
         share = max(early * min(FULL_RATE_FOR / (now - self._began + 1), 1), lasting)
+        share *= _WHEN_COARSE if self._mean() > coarsest else 1
         # On a busy machine one wait may be very long, and says nothing about the rate.
-        debt = max(self._debt - share * (now - self._charged_at), 0) + min(cost, overdraft / 4)
+        debt = max(self._debt - share * (now - self._charged_at), 0) + min(cost, overdraft / 8)
         self._debt, self._charged_at = min(debt, _MOST_DOUBLINGS * overdraft), now
-        return self._least * (1 << int(self._debt / overdraft))
+        return self._mean()
+
+    def _mean(self) -> float:
+        return self._least * (1 << int(self._debt / self._budget.overdraft))

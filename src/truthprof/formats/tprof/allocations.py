@@ -28,8 +28,29 @@ def heap_rows(contents: Contents) -> tuple[Samples, Heap, Mapping[str, float]]:
     rows = rows_of(
         {**in_bytes, GC_BLAME: blame}, thread=sampled_threads(contents)[thread], start=time * MICROSECOND, **columns
     )
-    least = contents.declared[ALLOC][1]
-    return rows, heap, {name: float(np.median(mean[w > 0])) if w.any() else least for name, w in in_bytes.items()}
+    least = max(contents.declared[ALLOC][1], _mean_while_growing(contents, time, mean))
+    return (
+        rows,
+        heap,
+        {name: max(float(np.median(mean[w > 0])), least) if w.any() else least for name, w in in_bytes.items()},
+    )
+
+
+def _mean_while_growing(contents: Contents, time: Ids, mean: Ids) -> float:
+    """What was allocated under a high mean may have left no sample to say so. The kernel's figure tells when it was."""
+    at, growth = _growth(contents)
+    gained = np.diff(np.maximum.accumulate(growth), prepend=0)
+    if not (len(time) and gained.any()):
+        return 0
+    order = np.argsort(time)
+    return float(np.average(np.interp(at, time[order], mean[order]), weights=gained))
+
+
+def _growth(contents: Contents) -> tuple[Ids, Floats]:
+    """Of all processes together, each from its time on."""
+    entries = contents.column("growth").reshape(-1, 3)
+    pid, at, growth = entries[np.argsort(entries[:, 1], kind="stable")].T
+    return at, running_total(pid, growth.clip(0))
 
 
 def _lives(contents: Contents, pid: Ids, born: Ids, size: Ids, chance: Floats) -> Heap:
@@ -40,8 +61,7 @@ def _lives(contents: Contents, pid: Ids, born: Ids, size: Ids, chance: Floats) -
     last = np.diff(block, append=-1) != 0
     end = np.where(last, _endings(pid, born, grown[growth < 0], at[growth < 0])[block], np.roll(start, -1))
     start = np.maximum(start, born[block])
-    order = np.argsort(at, kind="stable")
-    most = running_total(grown[order], growth[order].clip(0)).max(initial=0)
+    most = float(_growth(contents)[1].max(initial=0))
     kept = (held > 0) & (end > start)
     block, start, end, held, touched = (column[kept] for column in (block, start, end, held, touched.clip(0)))
     scale = 1 / chance[block]
