@@ -6,11 +6,11 @@ import pytest
 from harness import interpreter
 
 import truthprof
-from truthprof.probe.sampling import Event
+from truthprof import Event
 
 PROGRAM = """
     import os, random, threading
-    from truthprof.probe.sampling import Event
+    from truthprof import Event
     packed, rows = Event("compress", unit="bytes", mean=1 << 20), Event("wall", unit="rows")
     def small():
         for _ in range(200_000): packed.record(1000)

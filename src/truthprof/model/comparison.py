@@ -114,6 +114,8 @@ class _Search:
         functions = first_of_each(frame.function_key for frame in self._frames)
         self._keys = (functions if grain == "function" else np.arange(len(self._frames)))[self._stacks.frame]
         self._outermost = self._stacks.outermost(self._keys)
+        #: By recording. Where events were sampled, even an amount of nothing may have missed a few.
+        self._gaps = np.array([p.gaps.get(metric, 0.0) for p, metric in zip(profiles, metrics, strict=True)])
         #: By recording, quantity and stack.
         self._sums = np.array([self._by_stack(*pair) for pair in zip(profiles, metrics, strict=True)])
         old, new = self.remaining()
@@ -163,6 +165,7 @@ class _Search:
 
         table = np.array([[add_up(quantity) for quantity in recording] for recording in self._sums])
         table[:, 2:] = self._sums[:, 2:].sum(axis=2, keepdims=True) - table[:, 2:]
+        table[:, 1] += 2 * self._gaps[:, None] ** 2
         table[:, ::2] *= table[:, ::2] > 1e-9 * max(self.totals)  # What rounding leaves of nothing.
         old, new = (Side(*np.maximum(side, 0).swapaxes(0, 1)) for side in np.split(table, [self._split]))
         return old, new

@@ -1,4 +1,4 @@
-"""The recorder's side of `--heap`: gives each process that calls a desk, and writes what the desks find."""
+"""The recorder's side of `--heap`: gives each process that calls a watcher, and writes what they find."""
 
 import subprocess
 import time
@@ -7,8 +7,8 @@ from pathlib import Path
 
 from truthprof.errors import TruthprofError
 from truthprof.model.vocabulary import ALLOC, EARLIER, GC_BLAME
-from truthprof.record.desk import LEAST_MEAN, Allocated, Changed, Desk, Grown, News, Scanned
 from truthprof.record.encoder import Encoder
+from truthprof.record.heap_watcher import LEAST_MEAN, Allocated, Changed, Grown, HeapWatcher, News, Scanned
 from truthprof.record.hook_library import find_or_build
 from truthprof.record.options import Options
 from truthprof.record.probing import Attendant
@@ -41,7 +41,7 @@ class Heap(Attendant):
         library = hook_library()
         self.plans = {"heap": {"library": str(library)}}
         self._encoder, self._options = encoder, options
-        self._desks: dict[int, Desk] = {}
+        self._watchers: dict[int, HeapWatcher] = {}
         self._news: deque[News] = deque()
         self._written = self._notes = 0
         self._runtime: Runtime | None = None
@@ -54,8 +54,8 @@ class Heap(Attendant):
         encoder.declare(ALLOC, "bytes", options.heap_mean or LEAST_MEAN)
 
     def creator_of(self, pid: int, address: int) -> list[Site | None] | None:
-        desk = self._desks.get(pid)
-        block = desk.blocks.by_address.get(address) if desk else None
+        watcher = self._watchers.get(pid)
+        block = watcher.blocks.by_address.get(address) if watcher else None
         return block.sites if block else None
 
     def watch(self, pid: int) -> None:
@@ -93,8 +93,8 @@ class Heap(Attendant):
                     self._note(problem)
 
     def finish(self) -> None:
-        for desk in self._desks.values():
-            desk.close()
+        for watcher in self._watchers.values():
+            watcher.close()
         self.step()
         if not self._joined:
             self._note(self._absence("the program"))
@@ -107,15 +107,19 @@ class Heap(Attendant):
             self._remote.close()
 
     def _on_call(self, call: Call) -> bytes:
-        if earlier := self._desks.get(call.pid):  # It has become another program.
+        if earlier := self._watchers.get(call.pid):  # It has become another program.
             earlier.close()
         self._runtime = runtime_of(call.pid, self._runtime.address if self._runtime else None)
-        desk = Desk(call.pid, self._runtime, call.message, self._options, self._news)
-        self._desks = {pid: other for pid, other in self._desks.items() if other.thread.is_alive()} | {call.pid: desk}
+        watcher = HeapWatcher(call.pid, self._runtime, call.message, self._options, self._news)
+        self._watchers = {pid: other for pid, other in self._watchers.items() if other.thread.is_alive()} | {
+            call.pid: watcher
+        }
         self._joined.add(call.pid)
-        return b"+" if desk.open() else b""
+        return b"+" if watcher.open() else b""
 
     def _absence(self, who: str) -> str:
+        if self._options.invited:
+            return f"The heap of {who} was not sampled: only a block's own process and its forks are."
         why = (
             "ran no Python meanwhile, or cannot reach us"
             if self._remote

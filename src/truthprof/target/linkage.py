@@ -1,7 +1,6 @@
 """Points the references that a process's libraries have to the allocator at the hook instead."""
 
 import contextlib
-import re
 import struct
 from collections.abc import Iterator
 from itertools import compress, count
@@ -47,7 +46,6 @@ class Linkage:
                 break
             name = name.rstrip(b"\0").decode()
             self._hooks[name], places[name] = hook, place + _HOOK.size - WORD.size
-        self._names = re.compile(f"(?=({'|'.join([*self._hooks, *_ALIASES])})\0)".encode())
         # The hook's own references were bound as it loaded, to whichever allocator the process uses.
         references = self._references(self._library(hook_library))
         self._real = {reference.name: read_word(memory, reference.slot) for reference in references}
@@ -112,9 +110,8 @@ class Linkage:
         relocations = [read(tag, tags[size], skip).cast("Q") for tag, size, skip in tables if tags.get(size, 0) > skip]
         if not relocations:
             return
-        names = {
-            found.start(): found[1].decode() for found in self._names.finditer(read(_STRINGS, tags[_STRINGS_SIZE]))
-        }
+        strings = bytes(read(_STRINGS, tags[_STRINGS_SIZE]))
+        names = {at: name for name in [*self._hooks, *_ALIASES] for at in _places(name.encode() + b"\0", strings)}
         symbols = read(_SYMBOLS, _SYMBOL.size * (1 + (max(max(table[1::3]) for table in relocations) >> 32)))
         wanted = set(compress(count(), map(names.__contains__, symbols.cast("I")[:: _SYMBOL.size // 4])))
         for table in relocations:
@@ -133,3 +130,10 @@ class Linkage:
                 break
             tags[tag] = value
         return tags
+
+
+def _places(name: bytes, strings: bytes) -> Iterator[int]:
+    """A linker may store a name as the tail of a longer one."""
+    at = -1
+    while (at := strings.find(name, at + 1)) >= 0:
+        yield at
