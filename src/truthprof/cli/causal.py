@@ -12,6 +12,7 @@ from truthprof.cli.page import check_page, html_option, write_page
 from truthprof.cli.program import command_for, title_for
 from truthprof.cli.run import RunCommand, _exit_like, program_arguments
 from truthprof.cli.shared import Number, complain, require_linux
+from truthprof.errors import TruthprofError
 from truthprof.views.console import open_console
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def causal(
     from truthprof.experiments.causal.launch import Launch
     from truthprof.experiments.causal.request import Request, resolved
     from truthprof.experiments.causal.stage import Stage
+    from truthprof.probe.causal.places import Wishes
 
     command = command_for(program, is_module, is_command)
     names = [resolved("--target", name) for name in dict.fromkeys(targets)]
@@ -65,9 +67,11 @@ def causal(
         if name in ("-", ""):
             raise click.UsageError("stdout is the program's; name a file, or use --json")
         check_page(name)
+        if Path(name).suffix == ".py" and Path(name).exists():
+            raise TruthprofError(f"{name} is a program, and would be lost; choose another name", 2)
     json_out = _take_stdout() if as_json else None
     stage = Stage()
-    launch = Launch(command, request.title, stage.plans(names, [progress] if progress else [], not names))
+    launch = Launch(command, request.title, stage.plans(Wishes(names, [progress] if progress else [])))
     unfinished: list[Inquiry] = []
 
     def study_live() -> None:
@@ -77,7 +81,7 @@ def causal(
         inquiry = Inquiry(request, stage, launch)
         with task_progress(open_console(stderr=True)) as show:
             inquiry.study_live(show, complain)
-        if repeat and inquiry.is_thin and not stop:
+        if repeat and inquiry.is_thin and launch.ended.is_set():
             unfinished.append(inquiry)
             return
         _report(inquiry.results(), files, json_out)

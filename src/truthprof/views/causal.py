@@ -73,7 +73,7 @@ def _row(rank: int, prediction: Prediction, point: Point | None) -> Row:
     gains = [_gain(curve.gains[curve.speedups.index(speedup)]) if curve else "" for speedup in SHOWN]
     code = f"{where.function}()" if where.is_function else prediction.source[:80]
     remarks = [
-        _shape(curve) if curve else "",
+        "" if not curve else _shape(curve) if prediction.share else "did not run, or only waited for other threads",
         "too brief to time, so its share is from samples" * prediction.brief,
         "100% is extrapolated" * prediction.extrapolated,
         "queues were still draining or filling" * prediction.unsteady,

@@ -25,6 +25,8 @@ _MEETING_PLACES = re.compile(
     r"(threading|queue|selectors|asyncio/(locks|queues|taskgroups))\.py|multiprocessing/|concurrent/"
 )
 
+_TIMED_WAIT = re.compile(r"\.wait\([^)]")
+
 
 class _Use(IntEnum):
     PYTHON = 0
@@ -44,8 +46,10 @@ _ON_CPU, _OWN_TIME = [_Use.PYTHON, _Use.NATIVE], [_Use.PYTHON, _Use.NATIVE, _Use
 class Candidate(NamedTuple):
     place: Place
     source: str
-    #: Its own time over the time that passed. Threads and tasks add up.
+    #: Its part of the time of all threads and tasks, without their waits for each other, the GIL or a CPU.
     share: float
+    #: How many seconds of such time there are in a second, and at least one.
+    concurrency: float
     #: With no speed-up yet.
     setting: Setting
     #: In case it is too brief to time: its share of the CPU time of its threads, and the relative margin of that.
@@ -70,7 +74,8 @@ class Survey:
 
     def hottest(self, most: int) -> list[Candidate]:
         """The user's innermost lines and, where several call one function, those that do. Timed waits come last."""
-        found = self._ranked(np.isin(self._use, _OWN_TIME)) + self._ranked(self._use == _Use.MEETING)
+        found = self._ranked(np.isin(self._use, _OWN_TIME))
+        found += [place for place in self._ranked(self._use == _Use.MEETING) if _TIMED_WAIT.search(_source(place))]
         return [self.describe(place) for place in list(dict.fromkeys(found))[:most]]
 
     def describe(self, place: Place) -> Candidate:
@@ -89,16 +94,21 @@ class Survey:
         beside = running & ~rows & np.isin(samples.thread, samples.thread[rows & running])
         spread = _part(inside[_ON_CPU].sum(), self._weights[beside].sum())
         margin = 2 * math.sqrt((1 - spread) / max(samples.observations[rows & running].sum(), 1))
-        source = linecache.getline(place.file, place.line).strip()
-        return Candidate(place, source, float(inside[_OWN_TIME].sum()) / self._elapsed, setting, spread, margin)
+        whole = max(self._by_use(~self._parked)[_OWN_TIME].sum(), self._elapsed)
+        share = float(inside[_OWN_TIME].sum() / whole)
+        return Candidate(place, _source(place), share, float(whole / self._elapsed), setting, spread, margin)
 
     def _uses(self) -> np.ndarray:
         profile, samples = self._profile, self._profile.samples
+        awaiting = samples.cause == Cause.AWAIT
         meets = [
             origin_of(f.file) is Origin.RUNTIME and _MEETING_PLACES.match(import_path(f.file)) for f in profile.frames
         ]
         at_meeting = np.append(np.array(list(map(bool, meets)), bool)[profile.stacks.frame], False)[samples.stack]
-        running = (samples.state == State.RUNNING) & (samples.cause != Cause.AWAIT)
+        owns = [origin_of(frame.file) is Origin.OWN for frame in profile.frames]
+        # What the user's own code awaits directly is a future, as that of `gather`.
+        at_meeting |= np.append(np.array(owns, bool)[profile.stacks.frame], False)[samples.stack] & awaiting
+        running = (samples.state == State.RUNNING) & ~awaiting
         rules = [
             (running & (samples.cause == Cause.NATIVE), _Use.NATIVE),
             (running, _Use.PYTHON),
@@ -117,7 +127,11 @@ class Survey:
         innermost: dict[Place, float] = defaultdict(float)
         calls: dict[tuple[str, str], Counter[Place]] = defaultdict(Counter)
         for stack, path in self._paths.items():
-            places = list(dict.fromkeys(filter(None, map(self._place_of, path))))
+            # The line that runs an event loop stands for all of its tasks.
+            loop = max(
+                (depth for depth, frame in enumerate(path) if frame.function.endswith(".run_forever")), default=0
+            )
+            places = list(dict.fromkeys(filter(None, map(self._place_of, path[loop:]))))
             for place in places:
                 inclusive[place] += by_stack[stack]
                 innermost[place] += by_stack[stack] * (place == places[-1])
@@ -138,6 +152,10 @@ class Survey:
 
     def _holds(self, place: Place, frame: Frame) -> bool:
         return place.holds(frame.function, frame.line) and self._real(frame.file) == place.file
+
+
+def _source(place: Place) -> str:
+    return linecache.getline(place.file, place.line).strip()
 
 
 def _part(some: float, rest: float) -> float:

@@ -103,7 +103,9 @@ class Inquiry:
             if point := self._main_point(last):
                 first = first or last
                 events = last.of(self._stage.points().index(point)).events
-                if last.time - first.time > seconds and events >= _PROFILE_EVENTS:
+                # A target may be in a module that is imported late.
+                loaded = last.time - first.time > _WORRY_AFTER or all(map(self._stage.places, self._request.targets))
+                if last.time - first.time > seconds and events >= _PROFILE_EVENTS and loaded:
                     break
             elif last.time - self._began > _WORRY_AFTER and not warned:
                 warned = True

@@ -14,7 +14,8 @@ _FIRST_EVENTS, _FIRST_SECONDS = 3, 0.03
 _GROWTH, _MOST_GROWTH = 0.4, 3
 #: How many times as long as usual an experiment may take, and at least how many seconds.
 _PATIENCE, _LEAST_PATIENCE = 8, 1.0
-_TRIES, _DRIFT = 6, 0.1
+#: How long queues may take to drain or fill, and the change in their length, for each event, that counts as that.
+_SETTLING, _DRIFT = 4.0, 0.1
 
 
 class LiveExperiments:
@@ -22,7 +23,7 @@ class LiveExperiments:
         """`period` is the usual real time between two events."""
         self._stage, self._period, self._ended, self._deadline = stage, period, ended, deadline
         self._point, self._number = point, stage.points().index(point)
-        self._tries = _TRIES
+        self._settling = _SETTLING
 
     def __call__(self, setting: Setting, rounds: int) -> Observation | Miss:
         """Early rounds are short, so that a short run has something to show."""
@@ -30,18 +31,18 @@ class LiveExperiments:
         events = growth * min(max(1 / self._period, _SLOW_EVENTS), _EVENTS)
         self._stage.begin(setting)
         first = self._wait(setting, self._stage.read(), _FIRST_EVENTS, _FIRST_SECONDS)
-        for tries_left in reversed(range(self._tries)):
+        while True:
             if isinstance(first, Miss):
                 return first
             if isinstance(last := self._wait(setting, first, events, growth * _SECONDS), Miss):
                 return last
             seen = self._observe(first, last)
-            if seen.steady or not tries_left:
+            if seen.steady or last.time > self._stage.began + self._settling:
                 break
             first = last
         if not setting.speedup:
             self._period = seen.real / seen.events
-            self._tries = self._tries if seen.steady else 1  # Its queues change anyway.
+            self._settling *= seen.steady  # Its queues change anyway.
         return Miss.SPOILT if self._stage.lapsed else seen
 
     def _wait(self, setting: Setting, first: Reading, events: float, seconds: float) -> Reading | Miss:

@@ -11,6 +11,7 @@ from truthprof.experiments.causal.stage import WHOLE_RUN, Reading, Stage
 from truthprof.experiments.causal.study import Miss, Observation, is_too_brief, observation
 from truthprof.experiments.trial import Conditions, run_trial
 from truthprof.probe.causal.board import Setting
+from truthprof.probe.causal.places import Wishes
 from truthprof.record.probing import probe_environment
 
 _LOOK_EVERY, _PATIENCE, _LEAST_PATIENCE = 0.05, 6, 2.0
@@ -34,8 +35,7 @@ class RepeatedRuns:
         if len(self._plain) <= rounds:
             self._stage.end()
             self._plain.append(self._run({}))
-        place = setting.place
-        environment = probe_environment(self._stage.plans([f"{place.file}:{place.line}"], [], False))
+        environment = probe_environment(self._stage.plans(Wishes(place=setting.place)))
         self._stage.begin(setting)
         first, ended, misses = self._stage.read(), threading.Event(), list[Miss]()
         watcher = threading.Thread(target=self._watch, args=(setting, first, ended, misses))

@@ -3,12 +3,11 @@
 import os
 import tempfile
 import time
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from truthprof.probe.causal import board as at
 from truthprof.probe.causal.board import Board, Setting
-from truthprof.probe.causal.places import Place
+from truthprof.probe.causal.places import Place, Wishes
 from truthprof.record.probing import Plans
 
 #: Unless it is renewed, an experiment lapses after so many seconds. That is the longest that our death can pause.
@@ -68,9 +67,8 @@ class Stage:
         self.lapsed = False
         self.began = 0.0
 
-    def plans(self, targets: Sequence[str], progress: Sequence[str], everywhere: bool) -> Plans:
-        plan = {"board": self._board.address, "targets": targets, "progress": progress, "everywhere": everywhere}
-        return {"causal": plan}
+    def plans(self, wishes: Wishes) -> Plans:
+        return {"causal": {"board": self._board.address, "wishes": wishes}}
 
     def begin(self, setting: Setting) -> None:
         self._epoch, self._speedup, self.lapsed = self._epoch + 1, setting.speedup * (setting.spread or 1), False

@@ -78,7 +78,8 @@ class Subject:
     def share(self) -> float:
         if not self.rounds:
             return self.candidate.share
-        return sum(round[0].inside for round in self.rounds) / sum(round[0].real for round in self.rounds)
+        inside, real = np.sum([(round[0].inside, round[0].real) for round in self.rounds], axis=0)
+        return min(float(inside / real) / self.candidate.concurrency, 1)
 
     def setting(self, speedup: float) -> Setting:
         setting = self.candidate.setting._replace(speedup=min(speedup, _NEARLY_ALL if self.is_extrapolated else 1))

@@ -1,23 +1,23 @@
 """Pretends that chosen code is faster, by holding everything else back while it runs. docs/causal.md has the rules."""
 
+import builtins
 from collections.abc import Sequence
 from typing import Any
 
 
-def start(board: Sequence[Any], targets: Sequence[str], progress: Sequence[str], everywhere: bool) -> None:
-    """With `everywhere`, all of the user's own code is made ready to be a target."""
-    import builtins
-
-    from ..progress import POINTS
-    from . import brackets, waits
-    from .board import Board
-    from .clock import Clock
-    from .points import Points
-
+def start(board: Sequence[Any], wishes: Sequence[Any]) -> None:
     try:
+        # Not at the top, since truthprof itself imports the board.
+        from ..progress import POINTS
+        from . import brackets, waits
+        from .board import Board
+        from .clock import Clock
+        from .places import Wishes
+        from .points import Points
+
         clock = Clock(Board(*board))
-    except OSError:  # truthprof has gone, or this process may not reach it.
+    except (OSError, ImportError):  # truthprof has gone or is out of reach, or this interpreter has no ctypes.
         return
     points = vars(builtins)[POINTS] = Points(clock)
     waits.intercept(clock, points)
-    brackets.install(clock, points, targets, progress, everywhere)
+    brackets.install(clock, points, Wishes(*wishes))

@@ -3,12 +3,11 @@
 import builtins
 import contextlib
 import functools
-from collections.abc import Sequence
 
 from ..instrumenter import instrument
 from ..rewriting import Bracket
 from .clock import ACTIVE, Clock
-from .places import Place, is_own, may_lie_in, named, places_in, split_name
+from .places import Place, Wishes, may_lie_in, named, places_in, split_name
 from .points import Points
 from .tasks import enter_task, leave_task
 
@@ -17,14 +16,14 @@ _GUARDED = "try:\n    {}\nexcept NameError:\n    pass\n"
 
 
 class _Files:
-    def __init__(self, names: Sequence[str], everywhere: bool) -> None:
-        self._names, self._everywhere = names, everywhere
+    def __init__(self, wishes: Wishes) -> None:
+        self._wishes = wishes
 
     def __contains__(self, file: object) -> bool:
-        return (self._everywhere and is_own(str(file))) or any(may_lie_in(name, str(file)) for name in self._names)
+        return self._wishes.reach(str(file))
 
 
-def install(clock: Clock, points: Points, targets: Sequence[str], progress: Sequence[str], everywhere: bool) -> None:
+def install(clock: Clock, points: Points, wishes: Wishes) -> None:
     vars(builtins).update(
         __truthprof_enter__=clock.enter,
         __truthprof_leave__=clock.leave,
@@ -35,12 +34,13 @@ def install(clock: Clock, points: Points, targets: Sequence[str], progress: Sequ
 
     def brackets_for(file: str) -> list[Bracket]:
         places = places_in(file)
-        brackets = {p.site: _timed(p, False) for p in places if p.ready and everywhere and is_own(file)}
-        for name in targets:
+        brackets = {p.site: _timed(p, False) for p in places if p.ready} if wishes.everywhere_in(file) else {}
+        brackets |= {p.site: _timed(p, True) for p in places if p.site == tuple(wishes.place[:4])}
+        for name in wishes.targets:
             for place in named(name, places) if may_lie_in(name, file) else []:
                 brackets[place.site] = _timed(place, True)
                 _announce(clock, name, place)
-        for name in progress:
+        for name in wishes.progress:
             for place in named(name, places) if may_lie_in(name, file) else []:
                 counted = places[places.index(place) + 1] if place.is_loop and split_name(name)[1] else place
                 bracket = brackets.get(counted.site, Bracket(counted.site, "", whole=True))
@@ -51,7 +51,7 @@ def install(clock: Clock, points: Points, targets: Sequence[str], progress: Sequ
 
     # The interpreter says better than we can why a script does not compile.
     with contextlib.suppress(SyntaxError, ValueError, OSError):
-        instrument(_Files([*targets, *progress], everywhere), brackets_for)
+        instrument(_Files(wishes), brackets_for)
 
 
 def _announce(clock: Clock, name: str, place: Place) -> None:

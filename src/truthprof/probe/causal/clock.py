@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import board as at
 from .board import EPOCH, HANDED, HANDED_AT, LEASE, Board, Setting
@@ -23,7 +23,8 @@ ACTIVE = "__truthprof_active__"
 #: A smaller debt is carried, since no pause is that exact.
 TOLERANCE = 100e-6
 FOREVER = float("inf")
-_AT_ONCE, _GIVING_WAY, _LONGEST_NAP, _SPREAD_LOOKS_EVERY, _LOCK_PATIENCE = 50e-6, 20e-6, 0.02, 0.005, 0.1
+_AT_ONCE, _SPREAD_LOOKS_EVERY, _LOCK_PATIENCE = 50e-6, 0.005, 0.1
+_GIVING_WAY, _WATCHFUL_NAP, _LONGEST_NAP = 20e-6, 500e-6, 0.02
 _SUSPENDS = 0x2A0  # The bits of co_flags that mark generators and coroutines.
 _BUILTINS = vars(builtins)
 # Taken now, since the program may replace them, and we do.
@@ -45,6 +46,14 @@ class Ending(Enum):
     IDLE = auto()
 
 
+class Lead(NamedTuple):
+    """A stretch in the target during which the delay grows by itself."""
+
+    epoch: float
+    #: Whether its end is unknown.
+    is_open: bool
+
+
 class Actor:
     """A thread."""
 
@@ -55,9 +64,10 @@ class Actor:
         self.credit = 0.0
         #: What puts it in the target: the id of its outermost frame there, or its task, or a visit to a brief one.
         self.frame, self.in_task, self.marked = 0, False, False
-        #: The epoch in which it is leading, or 0.
-        self.leading = 0.0
+        self.leading: Lead | None = None
         self.timed_out = False
+        #: For an event loop's thread: called often while it pauses.
+        self.on_pause: Callable[[], None] | None = None
         #: Up to when its time is accounted for, by the wall and by its CPU clock, and when it last caught up.
         self.wall = self.cpu = self.cpu_credited = self.settled = 0.0
         self.cpu_clock = time.pthread_getcpuclockid(_thread.get_ident())
@@ -80,10 +90,12 @@ class Clock:
     # These are set for each experiment.
     epoch: float
     _delay: float
-    #: While there are leaders, the delay is at least `_lead` plus the speed-up times the time, up to `_until`.
-    _leaders: int
+    #: The delay is at least `_lead` plus the speed-up times the time, up to `_until`.
     _lead: float
     _until: float
+    #: How many leads there are with a known end and without, and the last of those ends.
+    _leaders: list[int]
+    _last_end: float
 
     def __init__(self, board: Board) -> None:
         self.board, self._cells, self.slot = board, board.cells, board.claim_slot()
@@ -184,31 +196,30 @@ class Clock:
         finally:
             me.busy = False
 
-    def lead(self, credit: float, seconds: float) -> float:
-        """Lets the delay grow from now on, as one with this credit earns more, or others could get ahead of it.
-
-        Gives the epoch, for `stop_leading`.
-        """
-        time, speedup = now(), self.speedup
-        credit = min(credit, self.delay())
+    def lead(self, credit: float, seconds: float) -> Lead:
+        """Lets the delay grow from now on, as one with this credit earns more, or others could get ahead of it."""
+        time, credit = now(), min(credit, self.delay())
         self.hold()
-        if self._leaders:
-            self._delay = max(self._delay, self._lead + speedup * min(time, self._until))
-        going_on = self._leaders and time < self._until
-        self._lead = max(credit - speedup * time, self._lead if going_on else -FOREVER)
-        self._until = max(time + seconds, self._until if going_on else 0)
-        self._leaders += 1
+        lead = Lead(self.epoch, seconds == FOREVER)
+        self._delay = self._own_delay(time)
+        going_on = time < self._until
+        self._lead = max(credit - self.speedup * time, self._lead if going_on else -FOREVER)
+        self._leaders[lead.is_open] += 1
+        if not lead.is_open:
+            self._last_end = max(self._last_end, time + seconds)
         self._publish(time)
-        epoch = self.epoch
         self.let_go()
-        return epoch
+        return lead
 
-    def stop_leading(self, epoch: float) -> None:
+    def stop_leading(self, lead: Lead | None) -> None:
+        if lead is None:
+            return
         time = now()
         self.hold()
-        if self._leaders and epoch == self.epoch:
-            self._delay = max(self._delay, self._lead + self.speedup * min(time, self._until))
-            self._leaders -= 1
+        if lead.epoch == self.epoch:
+            self._delay = self._own_delay(time)
+            self._leaders[lead.is_open] -= 1
+            self._last_end = self._last_end if self._leaders[False] else 0.0
             self._publish(time)
         self.let_go()
 
@@ -229,7 +240,7 @@ class Clock:
             except OSError:  # It has ended inside the target.
                 self._running.discard(other)
         time, speedup, cells = now(), self.speedup, self._cells
-        delay = max(self._delay, self._lead + speedup * min(time, self._until)) if self._leaders else self._delay
+        delay = self._own_delay(time)
         for slot in self.board.slots():
             if slot != self.slot and cells[slot + at.JOINED] == self.epoch:
                 delay = max(delay, at.delay_in(cells, slot, speedup, time))
@@ -243,14 +254,17 @@ class Clock:
             self._cells[self.slot + at.LEAD] = -FOREVER
         self._ended, _BUILTINS[ACTIVE] = True, 0
 
+    def _own_delay(self, time: float) -> float:
+        return max(self._delay, self._lead + self.speedup * min(time, self._until))
+
     def _join(self, epoch: float, setting: Setting) -> None:
         self.setting, self._place = setting, setting.place and Place(*setting.place)
         self.number = _BUILTINS[ACTIVE] = self._place.number if self._place else 0
         self.speedup = setting.speedup * (setting.spread or 1)
         self._has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
         self._is_exclusive = setting.exclusive and self._has_gil
-        self._delay = self._lead = self._until = self._exclusive = self._looked = 0.0
-        self._leaders = 0
+        self._delay = self._until = self._last_end = self._exclusive = self._looked = 0.0
+        self._lead, self._leaders = -FOREVER, [0, 0]
         #: The threads that are earning by their CPU clocks.
         self._running: set[Actor] = set()
         if epoch:
@@ -275,7 +289,7 @@ class Clock:
             me.credit = self.delay() if is_new else 0.0
             me.wall, me.cpu = now() if is_new else max(me.wall, self.setting.began), _cpu_time()
             me.cpu_credited, me.exclusive, me.starved, me.settled = me.cpu, self._exclusive * is_new, 0.0, 0.0
-            me.frame, me.in_task, me.marked, me.leading = self._frame_in_target(), False, False, 0
+            me.frame, me.in_task, me.marked, me.leading = self._frame_in_target(), False, False, None
 
     def _frame_in_target(self) -> int:
         found, frame = 0, self._place and not self.setting.spread and sys._getframe()
@@ -311,9 +325,8 @@ class Clock:
             blocked, gil, left = setting.blocked, float(self._is_exclusive), ran * (1 - self.speedup)
         else:
             blocked, gil, left = setting.blocked_elsewhere, setting.gil_elsewhere * self._has_gil, ran
-        if me.leading:
-            self.stop_leading(me.leading)
-            me.leading = 0
+        self.stop_leading(me.leading)
+        me.leading = None
         me.starved += away * (1 - blocked)
         me.wall, me.cpu = time, cpu
         self._cells[self.slot + at.CPU] += left
@@ -359,7 +372,9 @@ class Clock:
             if cells[EPOCH] != me.epoch or began > cells[LEASE]:
                 return
             due = debt - self._excused(me)
-            _sleep(min(due, _LONGEST_NAP) if due > TOLERANCE else _GIVING_WAY)
+            _sleep(min(due, _WATCHFUL_NAP if me.on_pause else _LONGEST_NAP) if due > TOLERANCE else _GIVING_WAY)
+            if me.on_pause:
+                me.on_pause()
             me.credit += (paused := now() - began)
             if due <= TOLERANCE and paused < sys.getswitchinterval():
                 me.credit = max(me.credit, min(delay := self.delay(), me.credit + self._excused(me)))
@@ -373,12 +388,10 @@ class Clock:
     def _publish(self, time: float) -> None:
         """Other processes cannot read our threads' CPU clocks, so they take the target to be running all the time."""
         cells, slot = self._cells, self.slot
+        self._until = FOREVER if self._leaders[True] else self._last_end
         if self._ended:
             return
-        if self._running:
-            lead, until = self._delay - self.speedup * time, FOREVER
-        else:
-            lead, until = (self._lead, self._until) if self._leaders else (-FOREVER, 0.0)
+        lead, until = (self._delay - self.speedup * time, FOREVER) if self._running else (self._lead, self._until)
         # In this order, a reader who comes in between finds too little, never too much.
         cells[slot + at.LEAD] = -FOREVER
         cells[slot + at.DELAY], cells[slot + at.UNTIL], cells[slot + at.LEAD] = self._delay, until, lead

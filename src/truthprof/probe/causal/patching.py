@@ -51,9 +51,10 @@ class _Importer:
         self._patches = patches
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if (patch := self._patches.pop(name, None)) is None:
+        if (patch := self._patches.get(name)) is None:
             return None
-        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+        others = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
+        specs = (finder.find_spec(name, path, target) for finder in others)
         spec = next(filter(None, specs), None)
         # The program may have a module of its own by that name.
         if spec and str(spec.origin).startswith(functools.__file__.rpartition("/")[0]):
@@ -62,7 +63,8 @@ class _Importer:
             def exec_module(module: Any) -> None:
                 del loader.exec_module
                 loader.exec_module(module)
-                patch(module)
+                if self._patches.pop(name, None):
+                    patch(module)
 
             loader.exec_module = exec_module
         return spec

@@ -3,8 +3,8 @@
 import ast
 import os
 import zlib
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from ..naming import is_named
 from ..rewriting import FUNCTIONS, Site, site_of
@@ -45,6 +45,23 @@ class Place(NamedTuple):
     def holds(self, function: str, line: int) -> bool:
         """Before 3.12, a comprehension has a frame of its own. That is inside the frame that this accepts."""
         return function == self.function and self.line <= line <= self.end_line
+
+
+class Wishes(NamedTuple):
+    """What to bracket. With neither targets nor a place, all of the user's own code is made ready to be a target."""
+
+    #: As the user names them.
+    targets: Sequence[str] = ()
+    progress: Sequence[str] = ()
+    #: A target that an earlier run has found.
+    place: Sequence[Any] = ()
+
+    def everywhere_in(self, file: str) -> bool:
+        return not (self.targets or self.place) and is_own(file)
+
+    def reach(self, file: str) -> bool:
+        names = (*self.targets, *self.progress)
+        return self.everywhere_in(file) or file in self.place[:1] or any(may_lie_in(name, file) for name in names)
 
 
 def places_in(file: str) -> list[Place]:

@@ -1,5 +1,6 @@
 """Virtual time in asyncio's event loop. A task is paused by putting off the callback that would wake it."""
 
+import contextlib
 import heapq
 import itertools
 import select
@@ -9,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from .board import VISITS
-from .clock import FOREVER, TOLERANCE, Actor, Clock, Ending, now
+from .clock import FOREVER, TOLERANCE, Actor, Clock, Ending, Lead, now
 from .patching import hide_frame, replace
 from .sockets import ending_for_descriptor
 
@@ -35,8 +36,7 @@ class _Wait(NamedTuple):
     time: float
     credit: float
     inside: bool
-    #: As an Actor's.
-    leading: float
+    leading: Lead | None
     #: The id of the task's context, which tells it from a task that has a copy.
     owner: int = 0
 
@@ -79,13 +79,15 @@ class _Loop:
     def __init__(self, clock: Clock, loop: Any) -> None:
         self._clock, self._ready, self._selector = clock, loop._ready, loop._selector
         self._real_select, self._wake_ups = loop._selector.select, loop._ssock.fileno()
-        #: By the id of a handle: its timer, the ending of the I/O that it is for, and when it is due in virtual time.
+        #: By the id of a handle: its timer, how and when its I/O ended, and when it is due in virtual time.
         self.timers: dict[int, _Wait] = {}
-        self._io: dict[int, Ending] = {}
+        self._io: dict[int, tuple[Ending, float]] = {}
         self._due: dict[int, float] = {}
         self._put_off: list[tuple[float, int, Any]] = []
         self._order, self._epoch = itertools.count(), 0.0
         self._has_io = False
+        #: By descriptor, when it became ready, if that was during a pause.
+        self._ready_since: dict[int, float] = {}
         #: How long the target's last wait for the outside took, and the furthest that virtual time has come.
         self._last_io = self._peak = 0.0
 
@@ -122,12 +124,14 @@ class _Loop:
             while self._put_off and self._put_off[0][0] < virtual + TOLERANCE:
                 self._ready.append(heapq.heappop(self._put_off)[2])
         self._io = {
-            id(handle): ending_for_descriptor(clock.board, key.fd)
+            id(handle): (ending_for_descriptor(clock.board, key.fd), self._ready_since.get(key.fd) or now())
             for key, _ in events
             for handle in key.data
             if handle and key.fd != self._wake_ups
         }
         self._has_io |= bool(self._io)
+        self._ready_since.clear()
+        me.on_pause = self._peek if self._has_io else None
         return events
 
     def before(self, me: Actor, handle: Any) -> bool:
@@ -137,7 +141,7 @@ class _Loop:
             credit = timer.credit if timer.epoch == me.epoch else 0.0
             if timer.inside and timer.epoch == me.epoch:
                 credit = clock.earn(credit, max(handle._when - timer.time, 0))
-            self.end(timer)
+            clock.stop_leading(timer.leading)
             due = handle._when - credit
         if due is not None and self._epoch == me.epoch:
             is_early = due > now() - clock.delay() + TOLERANCE
@@ -156,31 +160,35 @@ class _Loop:
         clock, inside, context = self._clock, me.inside, handle._context
         if me.in_task:
             clock.change(me, me.frame, False, pause=False)
-        if ending := self._io.get(id(handle)):
+        if io := self._io.get(id(handle)):
             for woken in itertools.islice(self._ready, were_ready, None):
-                self._wake(me, woken, ending)
+                self._wake(me, woken, *io)
         elif self._has_io:
             # Whether it waits for the outside is known only afterwards, so the last such wait is taken as a guide.
             waits = inside and self._last_io > 0 and len(self._ready) == were_ready
-            leading = clock.lead(me.credit, self._last_io) if waits else 0
+            leading = clock.lead(me.credit, self._last_io) if waits else None
             context.run(_suspension.set, _Wait(me.epoch, now(), me.credit, inside, leading, id(context)))
 
-    def end(self, wait: _Wait) -> None:
-        if wait.leading:
-            self._clock.stop_leading(wait.leading)
+    def _peek(self) -> None:
+        """Or a pause would count as part of every task's wait for I/O."""
+        with contextlib.suppress(OSError, ValueError):  # The loop has been closed.
+            for key, _ in self._real_select(0):
+                self._ready_since.setdefault(key.fd, now())
 
     def _resume(self, context: Any, wait: _Wait) -> None:
         if wait.owner == id(context):
-            self.end(wait)
+            self._clock.stop_leading(wait.leading)
             context.run(_suspension.set, None)
 
-    def _wake(self, me: Actor, handle: Any, ending: Ending) -> None:
+    def _wake(self, me: Actor, handle: Any, ending: Ending, time: float) -> None:
         wait = handle._context.get(_suspension)
         if not wait or wait.owner != id(handle._context) or wait.epoch != me.epoch:
             return
-        clock, waited = self._clock, now() - wait.time
+        clock, waited = self._clock, max(time - wait.time, 0)
         if ending is Ending.OUTSIDE:
-            self._due[id(handle)] = now() - (clock.earn(wait.credit, waited) if wait.inside else wait.credit)
+            self._due[id(handle)] = (
+                wait.time + waited - (clock.earn(wait.credit, waited) if wait.inside else wait.credit)
+            )
             self._last_io = waited if wait.inside else self._last_io
             self._resume(handle._context, wait)
         elif ending is Ending.ANSWERED and wait.inside:
@@ -219,7 +227,7 @@ def intercept(clock: Clock, asyncio: Any) -> None:
                 inside = me.inside and not me.marked and timer._callback is asyncio.futures._set_result_unless_cancelled
                 if inside:
                     clock.change(me, me.frame, me.in_task, pause=False)
-                leading = clock.lead(me.credit, timer._when - now()) if inside else 0
+                leading = clock.lead(me.credit, timer._when - now()) if inside else None
                 state.timers[id(timer)] = _Wait(me.epoch, now(), me.credit, inside, leading)
             return timer
 
@@ -228,7 +236,7 @@ def intercept(clock: Clock, asyncio: Any) -> None:
     def cancelling(real: Any) -> Callable[..., None]:
         def cancel(timer: Any) -> None:
             if (state := getattr(timer._loop, _STATE, None)) and (wait := state.timers.pop(id(timer), None)):
-                state.end(wait)
+                clock.stop_leading(wait.leading)
             real(timer)
 
         return cancel
