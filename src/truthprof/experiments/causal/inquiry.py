@@ -69,13 +69,13 @@ class Inquiry:
 
     def results(self) -> Results:
         notes, request = list(self._notes), self._request
-        if not self._has_progress:
+        if not self._has_progress and self._stage.processes():
             cause = f"--progress {request.progress} was never reached" if request.progress else "No progress was seen"
             repeat = (
                 "" if request.may_repeat else ". If the program can safely be run many times, --repeat times whole runs"
             )
             notes.append(f"{cause}, so nothing can be predicted. {_HOW_TO_MARK}{repeat}.")
-        elif self.is_thin:
+        elif self._has_progress and self.is_thin:
             advice = "Give it more work" + ("" if request.may_repeat else ", or allow --repeat")
             advice = "Allow a longer --duration" if time.monotonic() > self._deadline else advice
             notes.append(f"The data is too thin: the run ended before {FEWEST_ROUNDS} rounds of experiments. {advice}.")

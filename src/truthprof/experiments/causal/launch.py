@@ -12,7 +12,7 @@ from truthprof.probe.line import lineage
 from truthprof.record.messages import Report, Stop
 from truthprof.record.options import Options
 from truthprof.record.output import Output
-from truthprof.record.probing import Attendant, Plans
+from truthprof.record.probing import Plans
 from truthprof.record.session import Session
 
 
@@ -20,10 +20,9 @@ class Launch(Session):
     """The recorder has the main thread, since it takes the signals. Experiments are run from another."""
 
     def __init__(self, command: Sequence[str], title: str, plans: Plans) -> None:
-        self._recording, self._probe = Output(Path(os.devnull), replace=True), Attendant()
+        self._recording = Output(Path(os.devnull), replace=True)
         super().__init__(command, title, self._recording, Options())
-        self._probe.plans = plans
-        self._attendants.append(self._probe)
+        self.plans.update(plans)
         #: The moment from which the profile counts its time.
         self.began = time.monotonic()
         self.ended = threading.Event()
