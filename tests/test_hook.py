@@ -76,6 +76,14 @@ def test_workers_are_followed_under_their_own_ids(lab, method):
     assert by_process == pytest.approx(dict.fromkeys(recording.told, 20 * MB), rel=0.2)
 
 
+def test_a_program_in_a_pid_namespace_is_sampled(lab):
+    need(os.getuid() == 0, "root")
+    source = "import time\ndef big(): return bytes(30_000_000)\nkept = big(), time.sleep(0.3)"
+    command = "unshare", "-pfm", "--mount-proc", sys.executable, lab.write(source)
+    recording = lab.recorded(lab.truthprof("run", "--heap-mean", "1MiB", "-o", lab.out, "--", *command))
+    assert totals(recording, "live")["big"] == pytest.approx(30 * MB, rel=0.01)
+
+
 def test_an_exec_starts_afresh_and_an_ordinary_user_may_do_it_all(lab):
     lab.folder.chmod(0o777)
     source = """

@@ -17,7 +17,7 @@ def test_an_installed_copy_profiles_a_program(lab, origin):
         return done
 
     copy = lab.folder / "copy"
-    shutil.copytree(ROOT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__", "*.so"))
     for name in ["pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"]:
         shutil.copy(ROOT / name, copy)
     if origin == "wheel":
@@ -27,8 +27,12 @@ def test_an_installed_copy_profiles_a_program(lab, origin):
         for command in [["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "All"]]:
             call("git", "-C", copy, *command)
         package = f"git+{copy.as_uri()}"
+        lab.environment["CC"] = "no-such-compiler"
     call(UV, "venv", "--python", sys.executable, "installed")
     call(UV, "pip", "install", "--python", "installed/bin/python", package)
     shutil.rmtree(copy)
     shutil.copy(ROOT / "examples/orders.py", lab.folder)
     assert "orders.py:" in call("installed/bin/truthprof", "run", "orders.py").stderr
+    lab.environment |= {"CC": "no-such-compiler", "XDG_CACHE_HOME": str(lab.folder)}
+    with_heap = lab.call("installed/bin/truthprof", "run", "--heap", "orders.py").stderr
+    assert ("Heap at its peak" if origin == "wheel" else "needs a C compiler") in with_heap

@@ -71,13 +71,15 @@ static void await_answer(struct desk *desk, uint32_t posted, uint32_t id) {
     uint64_t began = now();
     desk->waiting[id % WAITERS] = id, desk->cpu = sched_getcpu();
     syscall(SYS_futex, &desk->posted, FUTEX_WAKE, 1);
-    // A thread that sleeps may have to queue for its CPU afterwards, and the answer is usually quicker than that.
-    while ((int32_t)(load(desk->answered) - posted) < 0 && now() - began < SPIN) continue;
     // Naps are counted, not time, which also passes while both sides are stopped.
-    for (uint32_t naps = 0, answered; (int32_t)((answered = load(desk->answered)) - posted) < 0 && !load(desk->closed);) {
-        if (!syscall(SYS_futex, &desk->answered, FUTEX_WAIT, answered, &(struct timespec){0, NAP}) || errno == EAGAIN) continue;
-        if (errno != EINTR && (++naps == NAPS || (desk->recorder && kill(desk->recorder, 0) && errno == ESRCH)))
-            store(desk->closed, true);
+    uint32_t naps = 0, answered;
+    while ((int32_t)((answered = load(desk->answered)) - posted) < 0 && !load(desk->closed)) {
+        // A thread that sleeps may have to queue for its CPU afterwards, and the answer usually comes sooner.
+        if (now() - began < SPIN) continue;
+        bool failed = syscall(SYS_futex, &desk->answered, FUTEX_WAIT, answered, &(struct timespec){0, NAP});
+        // A timer's signals may cut every nap short, so those count too once they have gone on for as long.
+        if (!failed || errno == EAGAIN || (errno == EINTR && now() - began < (naps + 1ull) * NAP)) continue;
+        if (++naps == NAPS || (desk->recorder && kill(desk->recorder, 0) && errno == ESRCH)) store(desk->closed, true);
     }
     desk->waiting[id % WAITERS] = 0;
     __atomic_fetch_add(&desk->waited, now() - began, __ATOMIC_RELAXED);
@@ -98,7 +100,8 @@ RARE void post(enum kind kind, const void *address, size_t size, bool wait) {
     if (desk->posted - load(desk->answered) >= RING) await_answer(desk, desk->posted, syscall(SYS_gettid));
     uint32_t posted = desk->posted + 1;
     if (!desk->closed) {
-        desk->ring[desk->posted % RING] = (struct message){kind, id, now(), (uintptr_t)address, size, thread.mean, state};
+        struct message message = {kind, id, now(), (uintptr_t)address, size, thread.mean, state};
+        desk->ring[desk->posted % RING] = message;
         store(desk->posted, posted);
     }
     pthread_mutex_unlock(&process.lock);
@@ -228,7 +231,8 @@ CONTAINER(0) CONTAINER(1) CONTAINER(2)
 EXPORT void on_collection(void *phase, void *info) {
     void *generation = PyDict_GetItemString(info, "generation");
     if (!generation || PyUnicode_CompareWithASCIIString(phase, "start")) return post(COLLECTED, NULL, 0, false);
-    post(COLLECTING, NULL, PyLong_AsLong(generation), __atomic_exchange_n(&process.unseen_objects, false, __ATOMIC_RELAXED));
+    bool wait = __atomic_exchange_n(&process.unseen_objects, false, __ATOMIC_RELAXED);
+    post(COLLECTING, NULL, PyLong_AsLong(generation), wait);
 }
 
 // Joining and leaving.
@@ -254,7 +258,7 @@ EXPORT void leave(void) {
     store(process.desk, NULL);
 }
 
-// The C library. No address of its functions may be taken here: that could lead back to these, through the program's PLT.
+// The C library. No address of its functions may be taken here: it could lead back to these, by the program's PLT.
 
 static void *hook_malloc(size_t size) { return COUNTED(NATIVE, size, malloc(size)); }
 static void *hook_calloc(size_t items, size_t each) { return COUNTED(NATIVE, items * each, calloc(items, each)); }

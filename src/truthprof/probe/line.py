@@ -10,6 +10,7 @@ import struct
 import time
 
 LONGEST_MESSAGE = 4096
+RECORDER_VARIABLE = "TRUTHPROF_RECORDER"
 _AF_UNIX, _SOL_SOCKET, _SO_PEERCRED, _MSG_NOSIGNAL, _POLLIN = 1, 1, 17, 0x4000, 1
 _SEQPACKET = 5 | os.O_CLOEXEC | os.O_NONBLOCK
 _libc = ctypes.PyDLL(None)
@@ -38,7 +39,9 @@ def lineage(pid: int) -> list[int]:
 
 class Line:
     def __init__(self) -> None:
-        self._pid, self._addresses = os.getpid(), [_packed(pid) for pid in lineage(os.getpid())]
+        # From inside a PID namespace, the recorder cannot be seen among the ancestors.
+        told = [int(pid) for pid in [os.environ.get(RECORDER_VARIABLE, "")] if pid.isdecimal()]
+        self._pid, self._addresses = os.getpid(), list(map(_packed, dict.fromkeys(lineage(os.getpid()) + told)))
 
     def call(self, topic: str, message: bytes = b"", patience: float = 2.0) -> bytes:
         """The answer of the nearest recorder that has one. Empty if there is none within `patience` seconds."""

@@ -123,7 +123,7 @@ class Heap(Attendant):
         why = (
             "ran no Python meanwhile, or cannot reach us"
             if self._remote
-            else "ignores PYTHONPATH, as with -I, -E or -S"
+            else "ignores PYTHONPATH, as with -I, -E or -S, or cannot reach us"
         )
         return f"The heap of {who} was not sampled: it {why}."
 

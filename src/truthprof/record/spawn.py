@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Sequence
 
 from truthprof.errors import TruthprofError
+from truthprof.probe.line import RECORDER_VARIABLE
 from truthprof.record.kernel import OUR_NAME, allow_many_files, name_this_process
 from truthprof.record.launch import Inheritance, forward_unless_received, launch
 from truthprof.record.messages import Failed, Launched, Link
@@ -47,7 +48,8 @@ def _serve(link: Link, options: Options, program: Sequence[str] | int, inheritan
         if isinstance(program, int):
             pid = program
         else:
-            child = launch(program, inheritance, probe_environment(plans))
+            recorder = {RECORDER_VARIABLE: str(os.getppid())} if plans else {}
+            child = launch(program, inheritance, probe_environment(plans) | recorder)
             pid, child.returncode = child.pid, 0  # Else Popen would collect the status when it is freed.
     except TruthprofError as error:
         link.sampler_end.send(Failed(str(error), error.status))
