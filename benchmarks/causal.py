@@ -7,6 +7,7 @@ import random
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -85,6 +86,14 @@ def rank_five():
     judge("rankings that did not settle", not report["settled"], 0)
 
 
+def costs():
+    with tempfile.NamedTemporaryFile("r") as file:
+        for name, prefix in [("alone", []), ("between experiments", [TRUTHPROF, "causal", "--duration=0.1", "--"])]:
+            subprocess.run([*prefix, *command("costs"), file.name], capture_output=True, check=True)
+            file.seek(0)
+            print(f"ns {name}:", *(f"{operation} {cost:.0f}" for operation, cost in json.load(file).items()))
+
+
 describe_machine()
 chosen = [case for case in CASES if case.partition(":")[0] in sys.argv[1:] or not sys.argv[1:]]
 if chosen:
@@ -94,4 +103,6 @@ if chosen:
     judge("worst error beyond the combined interval", max(beyond), 3, " points")
 if "five" in sys.argv[1:] or not sys.argv[1:]:
     rank_five()
+if "costs" in sys.argv[1:] or not sys.argv[1:]:
+    costs()
 finish()

@@ -1,7 +1,6 @@
 """`truthprof causal` from its command line."""
 
 import json
-import os
 import signal
 import sys
 import threading
@@ -11,7 +10,7 @@ from harness import ROOT, TRUTHPROF, assert_refused, eventually, finish
 
 from truthprof.experiments.causal.stage import Stage
 from truthprof.probe.causal.board import Setting
-from truthprof.probe.causal.places import Wishes, named, places_in
+from truthprof.probe.places import Wishes, named, places_in
 from truthprof.record.probing import probe_environment
 
 BRANCHES = """
@@ -94,7 +93,7 @@ def test_a_program_behaves_as_usual_during_an_experiment(lab, python):
     plain, stage = lab.call(python, script), Stage()
     environment = probe_environment(stage.plans(Wishes()))
     environment["PYTHONPATH"] += f":{ROOT}/src"
-    stage.begin(Setting(named("work", places_in(os.path.realpath(script)))[0], 0.75))
+    stage.begin(Setting(named("work", places_in(script))[0], 0.75))
     process = lab.start(python, script, env=lab.environment | environment)
     renewer = threading.Thread(target=lambda: eventually(lambda: stage.read() and process.poll() is not None))
     renewer.start()
@@ -126,7 +125,7 @@ def test_a_paused_program_goes_on_when_truthprof_is_killed(lab):
         import os, subprocess, sys, time
         from truthprof.experiments.causal.stage import Stage
         from truthprof.probe.causal.board import Setting
-        from truthprof.probe.causal.places import Wishes
+        from truthprof.probe.places import Wishes
         from truthprof.record.probing import probe_environment
         stage = Stage()
         os.environ |= probe_environment(stage.plans(Wishes(["endless"])))

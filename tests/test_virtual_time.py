@@ -15,7 +15,7 @@ from truthprof.experiments.causal.live import LiveExperiments
 from truthprof.experiments.causal.stage import Stage
 from truthprof.experiments.causal.study import Observation
 from truthprof.probe.causal.board import Setting
-from truthprof.probe.causal.places import Wishes
+from truthprof.probe.places import Wishes
 from truthprof.record.probing import probe_environment
 
 PRELUDE = """

@@ -55,7 +55,7 @@ def causal(
     from truthprof.experiments.causal.launch import Launch
     from truthprof.experiments.causal.request import Request, resolved
     from truthprof.experiments.causal.stage import Stage
-    from truthprof.probe.causal.places import Wishes
+    from truthprof.probe.places import Wishes
 
     command = command_for(program, is_module, is_command)
     names = [resolved("--target", name) for name in dict.fromkeys(targets)]

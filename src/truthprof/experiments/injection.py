@@ -1,14 +1,13 @@
 """Slows chosen code in another Python by a known amount: the outside half of `probe.slowdown`."""
 
-import ast
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.probe.rewriting import Site, site_of
+from truthprof.probe.places import Place, places_in
+from truthprof.probe.rewriting import Site
 from truthprof.probe.slowdown import COLUMNS
 from truthprof.record.probing import probe_environment
 
@@ -44,11 +43,5 @@ class Injection:
         return [Account(round(visits), base / 1e9, added / 1e9) for visits, base, added in sums.tolist()]
 
 
-def statements_of(file: str) -> list[tuple[Site, ast.stmt]]:
-    """Outer ones first. There are none in a file that is missing, or that this Python cannot parse."""
-    try:
-        tree = ast.parse(Path(file).read_bytes())
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return []
-    real = os.path.realpath(file)
-    return [(site_of(real, node), node) for node in ast.walk(tree) if isinstance(node, ast.stmt)]
+def statements_of(file: str) -> list[tuple[Site, Place]]:
+    return [(place.site, place) for place in places_in(file)]

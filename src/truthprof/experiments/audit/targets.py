@@ -1,6 +1,5 @@
 """Chooses the code to slow down in the user's program, and finds it again in any profiler's output."""
 
-import ast
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -10,18 +9,17 @@ import numpy as np
 
 from truthprof.errors import TruthprofError
 from truthprof.experiments.audit.reading import innermost, own_weights, short_name
-from truthprof.experiments.injection import statements_of
 from truthprof.model.arrays import Floats, sum_by
 from truthprof.model.origin import Origin, origin_of
 from truthprof.model.profile import Frame, Profile
 from truthprof.model.tally import Tally
-from truthprof.probe.rewriting import FUNCTIONS, Site
+from truthprof.probe.places import Place, places_in
+from truthprof.probe.rewriting import Site
 
 _SMALLEST_SHARE, _MOST_CANDIDATES = 0.02, 60
 #: Seconds. In anything briefer, the bookkeeping would be much of the slowdown.
 _SHORTEST_VISIT = 4e-6
 _FUNCTIONS, _LINES, _EVENLY = 2, 1, 12
-_NOT_WORK = (*FUNCTIONS, ast.ClassDef, ast.Import, ast.ImportFrom)
 
 
 class Target(NamedTuple):
@@ -54,7 +52,7 @@ def weights_within(profile: Profile, targets: Sequence[Target]) -> Floats:
 def choose(profile: Profile, wanted: Sequence[str], count_visits: Callable[[list[Target]], list[int]]) -> Choice:
     """The profile only says where to look. No figure of the audit comes from it."""
     tally = Tally(profile, "wall", fold_idle=True)
-    profile, statements = tally.profile, cache(statements_of)
+    profile, statements = tally.profile, cache(places_in)
     hot = [row for row in tally.rows("line") if row.inclusive.value >= _SMALLEST_SHARE * tally.total / 4]
     hot.sort(key=lambda row: (origin_of(row.file) is Origin.RUNTIME, -row.inclusive.value))
     asked = [_asked_for(name, profile, statements) for name in wanted]
@@ -82,20 +80,20 @@ def choose(profile: Profile, wanted: Sequence[str], count_visits: Callable[[list
     return Choice(targeted, max(hottest(functions, _EVENLY), hottest(lines, _EVENLY) * (len(functions) < 2), key=len))
 
 
-def _around(function: str, line: int, statements: list[tuple[Site, ast.stmt]]) -> list[Target]:
+def _around(function: str, line: int, places: list[Place]) -> list[Target]:
     """The function that a line is in, the loops around the line, and its own statement last."""
     targets: list[Target] = []
-    enclosing = [(site, node) for site, node in statements if site.line <= line <= site.end_line]
-    for site, node in enclosing:
-        if isinstance(node, FUNCTIONS):
-            first_line = min([site.line, *(decorator.lineno for decorator in node.decorator_list)])
-            targets = [Target(site, function, first_line)] * (node.name == function.rpartition(".")[2])
-        elif isinstance(node, ast.For | ast.While) or (node is enclosing[-1][1] and not isinstance(node, _NOT_WORK)):
-            targets.append(Target(site, function, site.line))
+    enclosing = [place for place in places if place.line <= line <= place.end_line]
+    for place in enclosing:
+        target = Target(place.site, function, place.first_line)
+        if place.is_function:
+            targets = [target] * (place.function.rpartition(".")[2] == function.rpartition(".")[2])
+        elif place.is_loop or place is enclosing[-1]:
+            targets.append(target)
     return list(dict.fromkeys(targets))
 
 
-def _asked_for(name: str, profile: Profile, statements: Callable[[str], list[tuple[Site, ast.stmt]]]) -> Target:
+def _asked_for(name: str, profile: Profile, statements: Callable[[str], list[Place]]) -> Target:
     file, _, number = name.rpartition(":")
     frames = [
         profile.frames[frame]

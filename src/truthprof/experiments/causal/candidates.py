@@ -18,7 +18,7 @@ from truthprof.model.origin import Origin, import_path, origin_of
 from truthprof.model.profile import Frame, Profile
 from truthprof.model.vocabulary import TASK_WALL, Cause, State
 from truthprof.probe.causal.board import Setting
-from truthprof.probe.causal.places import Place, is_own, places_in
+from truthprof.probe.places import Place, is_own, places_in
 
 _SMALLEST_SHARE, _NEARLY_ALL = 0.02, 0.9
 _MEETING_PLACES = re.compile(

@@ -69,6 +69,8 @@ class Inquiry:
 
     def results(self) -> Results:
         notes, request = list(self._notes), self._request
+        for library in self._stage.schedulers():
+            notes.append(f"The tasks of {library} cannot be held back. If it runs any, these predictions are unsound.")
         if not self._has_progress and self._stage.processes():
             cause = f"--progress {request.progress} was never reached" if request.progress else "No progress was seen"
             repeat = (

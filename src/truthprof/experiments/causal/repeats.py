@@ -11,7 +11,7 @@ from truthprof.experiments.causal.stage import WHOLE_RUN, Reading, Stage
 from truthprof.experiments.causal.study import Miss, Observation, is_too_brief, observation
 from truthprof.experiments.trial import Conditions, run_trial
 from truthprof.probe.causal.board import Setting
-from truthprof.probe.causal.places import Wishes
+from truthprof.probe.places import Wishes
 from truthprof.record.probing import probe_environment
 
 _LOOK_EVERY, _PATIENCE, _LEAST_PATIENCE = 0.05, 6, 2.0

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from truthprof.errors import TruthprofError
-from truthprof.probe.causal.places import named, places_in, split_name
+from truthprof.probe.places import named, places_in, split_name
 
 
 class Request(NamedTuple):
@@ -29,6 +29,6 @@ def resolved(option: str, name: str) -> str:
     if not Path(file).is_file():
         raise TruthprofError(f"{option} {name}: there is no such file", 2)
     # A file that this Python cannot parse may be for a later one.
-    if (places := places_in(os.path.realpath(file))) and not named(name, places):
+    if (places := places_in(file)) and not named(name, places):
         raise TruthprofError(f"{option} {name}: no statement or function is on that line", 2)
     return f"{os.path.realpath(file)}:{line}"

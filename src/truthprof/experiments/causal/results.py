@@ -6,7 +6,7 @@ from typing import NamedTuple
 from truthprof.experiments.causal.stage import Point
 from truthprof.experiments.causal.study import Study, Subject
 from truthprof.model.speedups import Curve
-from truthprof.probe.causal.places import Place
+from truthprof.probe.places import Place
 
 
 class Prediction(NamedTuple):

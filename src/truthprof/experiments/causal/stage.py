@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from truthprof.probe.causal import board as at
 from truthprof.probe.causal.board import Board, Setting
-from truthprof.probe.causal.places import Place, Wishes
+from truthprof.probe.places import Place, Wishes
 from truthprof.record.probing import Plans
 
 #: Unless it is renewed, an experiment lapses after so many seconds. That is the longest that our death can pause.
@@ -102,6 +102,10 @@ class Stage:
     def places(self, name: str) -> list[Place]:
         """Where the probe has found what the user named."""
         return list(dict.fromkeys(Place(*place) for asked, place in self._board.notices("place") if asked == name))
+
+    def schedulers(self) -> list[str]:
+        """The libraries in the program that switch between tasks unseen by the probe."""
+        return [name for (name,) in self._board.notices("scheduler")]
 
     def processes(self) -> list[int]:
         """That the probe has started in. Some may have ended."""

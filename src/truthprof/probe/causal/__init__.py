@@ -8,11 +8,11 @@ from typing import Any
 def start(board: Sequence[Any], wishes: Sequence[Any]) -> None:
     try:
         # Not at the top, since truthprof itself imports the board.
+        from ..places import Wishes
         from ..progress import POINTS
         from . import brackets, waits
         from .board import Board
         from .clock import Clock
-        from .places import Wishes
         from .points import Points
 
         clock = Clock(Board(*board))

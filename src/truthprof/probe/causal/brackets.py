@@ -5,9 +5,9 @@ import contextlib
 import functools
 
 from ..instrumenter import instrument
+from ..places import Place, Wishes, may_lie_in, named, places_in, split_name
 from ..rewriting import Bracket
 from .clock import ACTIVE, Clock
-from .places import Place, Wishes, may_lie_in, named, places_in, split_name
 from .points import Points
 from .tasks import enter_task, leave_task
 

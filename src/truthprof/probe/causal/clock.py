@@ -14,9 +14,9 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from ..places import Place
 from . import board as at
 from .board import EPOCH, HANDED, HANDED_AT, LEASE, Board, Setting
-from .places import Place
 
 #: The builtin that holds the number of the place to time, or 0.
 ACTIVE = "__truthprof_active__"

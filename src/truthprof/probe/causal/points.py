@@ -1,5 +1,6 @@
 """Counts progress, in virtual time."""
 
+import sys
 import weakref
 from typing import Any
 
@@ -7,6 +8,7 @@ from .board import BACKLOG, COUNT, MOST_POINTS, POINT_CELLS, POINTS, REACHED, VI
 from .clock import Clock, now
 
 _BACKLOG_EVERY, _MOST_QUEUES = 0.002, 64
+_OWN_SCHEDULERS = frozenset(["eventlet", "gevent", "trio", "twisted", "uvloop"])
 
 
 class Points:
@@ -57,6 +59,8 @@ class Points:
         if len(self._numbers) >= MOST_POINTS:  # Names that are made up as the program goes must not fill the memory.
             return MOST_POINTS
         try:
+            for library in _OWN_SCHEDULERS.intersection(sys.modules):
+                self._clock.board.post("scheduler", library)
             self._numbers[key] = self._clock.board.post("point", *key)
         except OSError:
             self._numbers[key] = MOST_POINTS

@@ -1,4 +1,4 @@
-"""The functions and statements of a file, as things to speed up or to count, and how users name them."""
+"""The functions and statements of a file, as things to slow down, speed up or count, and how users name them."""
 
 import ast
 import os
@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..naming import is_named
-from ..rewriting import FUNCTIONS, Site, site_of
+from .naming import is_named
+from .rewriting import FUNCTIONS, Site, site_of
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _AWAITS = (ast.Await, ast.AsyncFor, ast.AsyncWith)
@@ -15,9 +15,7 @@ _MAY_LAST = (ast.Call, ast.Await, ast.comprehension)
 _NOT_WORK = (ast.ClassDef, ast.Import, ast.ImportFrom)
 #: CPython allows twenty nested blocks, and each bracket takes up to three of them.
 _DEEPEST = 5
-_STANDARD, _OURS = (
-    os.path.realpath(f"{file}/{up}") + "/" for file, up in [(os.__file__, ".."), (__file__, "../../..")]
-)
+_STANDARD, _OURS = (os.path.realpath(f"{file}/{up}") + "/" for file, up in [(os.__file__, ".."), (__file__, "../..")])
 
 
 class Place(NamedTuple):
@@ -27,6 +25,8 @@ class Place(NamedTuple):
     is_function: bool
     #: The qualified name of the function that it is, or is in.
     function: str
+    #: That of its first decorator, if it has any.
+    first_line: int = 0
     is_loop: bool = False
     awaits: bool = False
     yields: bool = False
@@ -68,7 +68,7 @@ def places_in(file: str) -> list[Place]:
     """Outer ones first. There are none in a file that is missing, or that this Python cannot parse."""
     try:
         with open(file, "rb") as source:  # noqa: PTH123
-            return list(_places(ast.parse(source.read()), file, "<module>", "", 0))
+            return list(_places(ast.parse(source.read()), os.path.realpath(file), "<module>", "", 0))
     except (OSError, SyntaxError, ValueError, RecursionError):
         return []
 
@@ -127,7 +127,8 @@ def _place(node: ast.stmt, file: str, function: str, shallow: bool) -> Place:
     may_last = is_loop or isinstance(node, FUNCTIONS) or (plain and any(isinstance(n, _MAY_LAST) for n in inner))
     awaits = any(isinstance(n, _AWAITS) or (isinstance(n, ast.comprehension) and n.is_async) for n in inner)
     yields = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in inner)
-    return Place(*site_of(file, node), function, is_loop, awaits, yields, shallow and may_last)
+    first_line = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+    return Place(*site_of(file, node), function, first_line, is_loop, awaits, yields, shallow and may_last)
 
 
 def _in_scope(node: ast.AST) -> Iterator[ast.AST]:
