@@ -75,20 +75,27 @@ class _Counting:
         self._connected: list[Wire] = []
         self._left_alone: set[str] = set()
         self._wiring = None if monitoring and (by_caller or FREE_THREADED) else Wiring(self._wires_for, self._wire)
-        # Where a wire leads at first. Through the audit hook, tracers do not see it.
-        self._unconnected: Callable[[Wire], object] = self._tripped if monitoring else partial(sys.audit, _TRIPPED)
+        #: Where every wire leads until it is connected.
+        self._unconnected: Any = partial(self._tripped_by_caller, 2) if by_caller else partial(self._tripped)
 
     def start(self) -> None:
         first_after_fork(self._after_fork)
         if self._wiring:
             self._wiring.wire_existing()
         if not monitoring:
-            tripped = self._tripped_by_caller if self._by_caller else self._tripped
-            audit({_TRIPPED: tripped, "exec": self._executed, "function.__new__": self._made})
+            if sys.gettrace() or sys.getprofile():
+                self._hide_from_tracers()
+            tripped = partial(self._tripped_by_caller, 3) if self._by_caller else self._tripped
+            tracers = dict.fromkeys(["sys.settrace", "sys.setprofile"], self._hide_from_tracers)
+            audit({_TRIPPED: tripped, "exec": self._executed, "function.__new__": self._made, **tracers})
         elif self._by_caller:
             monitor(PY_START=self._callback_by_caller(CALLS), PY_RESUME=self._callback_by_caller(RESUMES))
         else:
             monitor(PY_START=self._callback(CALLS), PY_RESUME=self._callback(RESUMES))
+
+    def _hide_from_tracers(self) -> None:
+        """Wires then lead through the audit hook, which is slower."""
+        self._unconnected.__setstate__((sys.audit, (_TRIPPED,), {}, None))
 
     def _wire(self, kind: str, name: Name) -> Wire:
         return Wire(kind, name, self._unconnected if kind in self._caches else bool)
@@ -127,14 +134,14 @@ class _Counting:
     def _tripped(self, wire: Wire) -> None:
         next(self._connect(wire))
 
-    def _tripped_by_caller(self, wire: Wire) -> object:
+    def _tripped_by_caller(self, depth: int, wire: Wire) -> object:
         try:
-            caller = _getframe(3)
+            caller = _getframe(depth)
         except ValueError:
             return next(self._counters.of(wire.kind, *wire.name))
         # `id` would be audited, at great cost.
         code, cache = caller.f_code, self._caches[wire.kind]
-        key = wire.name, caller.f_lasti, code.co_linetable, code.co_qualname, code.co_filename, code.co_firstlineno
+        key = wire, caller.f_lasti, code.co_linetable, code.co_qualname, code.co_filename, code.co_firstlineno
         if (counter := cache.found.get(key)) is None:
             counter = cache.keep(code)[key] = self._counters.from_caller(wire.kind, wire.name, caller)
         return next(counter)

@@ -82,12 +82,12 @@ def monitor(**callbacks: Callable[[CodeType, int], object]) -> None:
     monitoring.set_events(tool, sum(getattr(monitoring.events, name) for name in callbacks))
 
 
-def audit(handlers: Mapping[str, Callable[[Any], object]]) -> None:
-    """By the names of their events. Each is given its event's first argument."""
+def audit(handlers: Mapping[str, Callable[..., object]]) -> None:
+    """By the names of their events. Each is given its event's arguments."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event in handlers:
-            handlers[event](arguments[0])
+            handlers[event](*arguments)
 
     sys.addaudithook(hook)
 

@@ -16,8 +16,8 @@ from truthprof.model.counts import counts
 from truthprof.model.profile import Profile
 
 PLACEHOLDER = "{n}"
-#: A brief run is sampled faster, and repeated more often.
-_SAMPLES_WANTED, _LEAST_RATE, _MOST_RATE = 2500, 200, 5000
+#: Sampling slows a program a little, which cancels only at equal rates. So none but long runs get a lower one.
+_SAMPLES_WANTED, _LEAST_RATE, _MOST_RATE = 25_000, 200, 5000
 _USUAL_RUNS, _MOST_RUNS, _SECONDS_WANTED, _LONG = 3, 12, 1.0, 20.0
 
 
