@@ -10,7 +10,7 @@ import numpy as np
 
 from truthprof.model.origin import import_path
 from truthprof.model.profile import Frame, Profile
-from truthprof.model.stacks import NO_STACK, Tree
+from truthprof.model.stacks import Tree
 
 #: Of a function with more lines than this, only the first ones vote on how far it has moved.
 _MOST_VOTERS = 60
@@ -22,12 +22,7 @@ def align(profiles: Sequence[Profile]) -> list[Profile]:
     """The same profiles with common `frames` and `stacks`. Where they differ, the last one names the code."""
     matcher, tree, mapped = _Matcher(), Tree(), []
     for profile in reversed(profiles):
-        new_frame = np.array(matcher.number(profile.frames), np.int64)
-        new_ids = [NO_STACK] * (len(profile.stacks) + 1)
-        pairs = zip(profile.stacks.parent.tolist(), new_frame[profile.stacks.frame].tolist(), strict=True)
-        for stack, (parent, frame) in enumerate(pairs):
-            new_ids[stack] = tree.child(new_ids[parent], frame)
-        mapped.append(np.array(new_ids[:-1], np.int64))
+        mapped.append(profile.stacks.grafted(tree, np.array(matcher.number(profile.frames), np.int64)))
     frames, stacks = tuple(matcher.frames), tree.stacks()
     return [replace(p.on_tree(stacks, ids), frames=frames) for p, ids in zip(profiles, mapped[::-1], strict=True)]
 

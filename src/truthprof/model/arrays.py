@@ -49,6 +49,18 @@ def running_total(owner: Ids, level: Ids) -> Floats:
     return np.cumsum(change).astype(np.float64)
 
 
+def grouped(columns: Sequence[Ids]) -> tuple[Ids, Ids]:
+    """Rows that agree in all columns, of numbers from -1 up, are a group. Gives each row's, and each one's first."""
+    key, size = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns:
+        width = int(column.max(initial=0)) + 2
+        if size * width >= 1 << 63:
+            key, size = np.unique(key, return_inverse=True)[1], len(key)
+        key, size = key * width + column + 1, size * width
+    _, first, group = np.unique(key, return_index=True, return_inverse=True)
+    return group, first
+
+
 def first_of_each(keys: Iterable[Hashable]) -> Ids:
     """For each key, the position at which it first occurs."""
     first: dict[Hashable, int] = {}

@@ -17,6 +17,7 @@ from truthprof.model.vocabulary import Unit
 #: A sample taken more than this many seconds after its instant is late.
 LATE = 200e-6
 NO_JOB = NO_BLOCK = -1
+CELLS = 16
 LabelSet = Mapping[str, str]
 
 
@@ -73,6 +74,10 @@ class Samples:
     step: Ids
     #: For an allocation, its block in the profile's `heap`; else NO_BLOCK.
     block: Ids
+    #: Where only some of a process's time was watched: one of `CELLS`, and how much of the weight was left to that
+    #: chance. Cells 2n and 2n + 1 would weigh the same but for it, so their difference shows what it can do.
+    cell: Ids
+    swing: Floats
     #: By metric, in its unit, and already scaled up: the sum over all rows is the estimate of the total.
     weights: Mapping[str, Floats]
 
@@ -99,6 +104,7 @@ _USUAL = {
     "lateness": 0.0,
     "doubt": 0.0,
     "chance": 0.0,
+    "swing": 0.0,
     "job": NO_JOB,
     "block": NO_BLOCK,
     "holder": NO_STACK,
@@ -154,6 +160,8 @@ class Known(NamedTuple):
     timeline: bool = False
     #: Whether call paths were seen whole, or were rebuilt from parts.
     paths: Literal["seen", "estimated"] = "seen"
+    #: Whether rows are sums over many samples, and each thread stands for all that are named like it.
+    pooled: bool = False
 
 
 @dataclass(frozen=True)

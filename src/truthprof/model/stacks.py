@@ -70,12 +70,16 @@ class Stacks:
 
     def rebuilt(self, new_frame: Ids) -> tuple["Stacks", Ids]:
         """The tree with each frame replaced or DROPPED and equal stacks merged, and each stack's new id."""
-        tree = Tree()
+        new_ids = self.grafted(tree := Tree(), new_frame)
+        return tree.stacks(), new_ids
+
+    def grafted(self, tree: "Tree", new_frame: Ids) -> Ids:
+        """Adds the stacks to a tree, as `rebuilt` does, and gives each one's id there."""
         new_ids = [NO_STACK] * (len(self) + 1)
         for stack, (parent, frame) in enumerate(zip(self._lists[0], new_frame[self.frame].tolist(), strict=True)):
             parent = new_ids[parent]
             new_ids[stack] = parent if frame == DROPPED else tree.child(parent, frame)
-        return tree.stacks(), np.array(new_ids[:-1], np.int64)
+        return np.array(new_ids[:-1], np.int64)
 
     def with_roots(self, frames: list[int]) -> "Stacks":
         """With one more stack at the end for each of the frames."""

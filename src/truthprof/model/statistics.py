@@ -72,6 +72,19 @@ def event_margins(part: Floats, gap: float) -> tuple[Floats, Floats]:
     return np.minimum(np.sqrt(Z**2 * squares + down**2) - down, weight), np.sqrt(Z**2 * squares + up**2) + up
 
 
+def window_margins(part: Floats, whole: Floats, share: Floats) -> Floats:
+    """How far a part's weight may be off because only some windows of time, in some processes, were watched.
+
+    `part` has each cell's weight times swing along its first axis, and `whole` those of all rows. The margin holds
+    both for the weight and for its `share` of the whole, which is an estimate too.
+    """
+    swings, whole_swings = part[::2] - part[1::2], whole[::2] - whole[1::2]
+    variance = np.maximum((swings**2).sum(axis=0), ((swings - np.outer(whole_swings, share)) ** 2).sum(axis=0))
+    freedom = max(int(np.count_nonzero(whole[::2] + whole[1::2])), 2)
+    result: Floats = student(0.975, freedom) * np.sqrt(variance)
+    return result
+
+
 def _wilson(
     share: Floats, total: Floats, squares: Floats, all_squares: Floats, unsure_squares: Floats
 ) -> tuple[Floats, Floats]:

@@ -10,9 +10,9 @@ from truthprof.errors import TruthprofError
 from truthprof.model.activity import NAMES, Activity, activities
 from truthprof.model.arrays import Flags, Floats, Ids, first_of_each, sum_by
 from truthprof.model.idleness import idle_rows, idle_threads
-from truthprof.model.profile import Frame, Profile, Thread
+from truthprof.model.profile import CELLS, Frame, Profile, Thread
 from truthprof.model.stacks import Stacks, look_up
-from truthprof.model.statistics import Estimate, event_margins, margins, moments
+from truthprof.model.statistics import Estimate, event_margins, margins, moments, window_margins
 from truthprof.model.transforms import leave_out
 from truthprof.model.vocabulary import ARGUMENTS, SYSCALL, THREAD_STATE, Grouping
 
@@ -54,6 +54,8 @@ class Tally:
         self.metric, self.unit, self.total = metric, whole.units[metric], float(self.weights.sum())
         self.folded = whole.total(metric) - self.total if self.profile is not whole else 0.0
         self.moments = moments(whole.samples, whole.population(metric)) if whole.known.quality else []
+        swings = self.weights * whole.samples.swing if whole.known.pooled else np.zeros(0)
+        self._cells = [swings * (whole.samples.cell == cell) for cell in range(CELLS)] if swings.any() else []
         self._counts = whole.samples.weights[metric] > 0 if metric in whole.partial else None
 
     def estimate(self, rows: Flags) -> Estimate:
@@ -107,9 +109,9 @@ class Tally:
         period = self.profile.lifetimes()
         period /= np.maximum(sum_by(samples.thread, samples.observations, len(threads)), 1)
         exact = np.column_stack([totals, np.maximum(totals - 2 * period, 0), totals + 2 * period])
-        estimates = np.where(
-            (totals == whole)[:, None] & self.profile.known.quality & (self.metric in ("wall", "cpu")), exact, estimates
-        )
+        known = self.profile.known
+        if known.quality and not known.pooled and self.metric in ("wall", "cpu"):
+            estimates = np.where((totals == whole)[:, None], exact, estimates)
         return [
             Row(threads[key].name, "", 0, estimate.value, estimate, thread=threads[key])
             for key, estimate in _ranked(estimates, totals, limit)
@@ -170,16 +172,24 @@ class Tally:
         value = add_up(self.weights)
         if not self.profile.known.quality:
             return np.column_stack([value, value * np.nan, value * np.nan])
+        below, above = self._margins(add_up, value)
+        if self._cells:
+            part, whole = np.array(list(map(add_up, self._cells))), np.array([cell.sum() for cell in self._cells])
+            unwatched = window_margins(part, whole, value / self.total)
+            below, above = np.hypot(below, unwatched), np.hypot(above, unwatched)
+        return np.column_stack([value, np.maximum(value - below, 0), value + above])
+
+    def _margins(self, add_up: Callable[[Floats], Floats], value: Floats) -> tuple[Floats, Floats]:
+        """Within the time that was watched."""
         if self.metric in self.whole.gaps:
-            below, above = event_margins(np.array([value, add_up(self.moments[1])]), self.whole.gaps[self.metric])
-            return np.column_stack([value, value - below, value + above])
+            return event_margins(np.array([value, add_up(self.moments[1])]), self.whole.gaps[self.metric])
         below, above = np.zeros_like(value), np.zeros_like(value)
         for rows in self._populations:
             columns = [column * rows for column in self.moments]
             part = np.array([add_up(column if self._counts is None else column * self._counts) for column in columns])
             down, up = margins(part, np.array([column.sum() for column in columns]))
             below, above = np.hypot(below, down), np.hypot(above, up)
-        return np.column_stack([value, np.maximum(value - below, 0), value + above])
+        return below, above
 
 
 def _ranked(estimates: Floats, own: Floats, limit: int | None) -> list[tuple[int, Estimate]]:

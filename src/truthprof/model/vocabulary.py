@@ -42,30 +42,14 @@ class Cause(IntEnum):
 TASK_WALL = "task-wall"
 CALLS = "calls"
 ALLOC, LIVE, PEAK, RESIDENT, GC_BLAME = "alloc", "live", "peak", "resident", "gc-blame"
+#: What the samples of time can weigh in, and those of them whose total is no estimate.
+TIME_METRICS = (
+    "wall", "cpu", "native", "gc", "gil-wait", "gil-blame", "lock-wait", "lock-blame", "blame", TASK_WALL, "loop-block",
+)  # fmt: skip
+WHOLE_METRICS = frozenset(["wall", "cpu", "blame", TASK_WALL])
 #: A program's own events may not take these names.
 BUILT_IN_METRICS = frozenset(
-    [
-        "wall",
-        "cpu",
-        "native",
-        "gc",
-        "blame",
-        "gil-wait",
-        "gil-blame",
-        "lock-wait",
-        "lock-blame",
-        "task-wall",
-        "loop-block",
-        "alloc",
-        "live",
-        "peak",
-        "resident",
-        "gc-blame",
-        "calls",
-        "resumes",
-        "table-bytes",
-        "table-waste",
-    ]
+    [*TIME_METRICS, ALLOC, LIVE, PEAK, RESIDENT, GC_BLAME, CALLS, "resumes", "table-bytes", "table-waste"]
 )
 #: A smaller block counts as touched from the start.
 LARGE_BLOCK = 1 << 17

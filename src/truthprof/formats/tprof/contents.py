@@ -7,11 +7,11 @@ from itertools import chain
 import numpy as np
 
 from truthprof.formats.tprof.columns import Columns
-from truthprof.formats.tprof.schema import Block, Facts, decode_text
+from truthprof.formats.tprof.schema import Block, DigestFacts, Facts, decode_text
 from truthprof.model.arrays import Floats, Ids
 from truthprof.model.hash_tables import SampledTable
 from truthprof.model.profile import Frame, LabelSet, Thread
-from truthprof.model.stacks import NO_STACK
+from truthprof.model.stacks import NO_STACK, Stacks
 from truthprof.model.traces import Trace
 from truthprof.model.vocabulary import Cause, State, Unit
 
@@ -39,6 +39,9 @@ class Contents:
         self.sources: dict[str, int | str] = {}
         self.begins: int | None = None
         self.ends: int | None = None
+        self.digest: DigestFacts | None = None
+        self.keys: list[bytes] = []
+        self.sums: list[bytes] = []
 
     def add(self, block: Block, size: int) -> None:
         strings, columns = self.strings, self._columns
@@ -74,7 +77,21 @@ class Contents:
         self.ends = self.ends if block.ends is None else block.ends
         for name in ("stack_parent", "stack_frame", "coroutines"):
             columns[name].fromlist(getattr(block, name))
+        self.digest = block.digest or self.digest
+        if block.keys:
+            self.keys.append(block.keys)
+            self.sums.append(block.sums)
         self.samples.add(block, size)
+
+    def stacks(self) -> Stacks:
+        offsets, frame = self.column("stack_parent").copy(), self.column("stack_frame").copy()
+        parent = np.arange(len(offsets)) - offsets
+        if (
+            len(frame) != len(parent)
+            or ((offsets < 1) | (parent < NO_STACK) | (frame < 0) | (frame >= len(self.frames))).any()
+        ):
+            raise ValueError
+        return Stacks(parent, frame)
 
     def column(self, name: str) -> Ids:
         return np.frombuffer(self._columns[name], np.int64)
@@ -85,14 +102,12 @@ class Contents:
 
     def check(self, taken: dict[str, Ids], clocks: Ids) -> None:
         column = self.column
-        parents = np.arange(len(column("stack_parent"))) - column("stack_parent")
-        ranges: list[tuple[Ids, Ids | float]] = [
+        parents = column("stack_parent")
+        ranges: list[tuple[Ids, float]] = [
             (taken["thread"], len(self.threads)),
             (clocks[:, 1], len(self.threads)),
             (taken["state"], len(State)),
             (taken["stack"], len(parents)),
-            (column("stack_frame"), len(self.frames)),
-            (parents - NO_STACK, np.arange(len(parents)) + 1),
             (taken["span"], np.inf),
             (taken["labels"], len(self.label_sets)),
             (taken["cause"], len(Cause)),
@@ -116,5 +131,5 @@ class Contents:
         in_range = all(((values >= 0) & (values < limit)).all() for values, limit in ranges)
         reals = [*map(self.reals, _REALS_AT_THE_END), np.array([gap for _, gap in self.declared.values()])]
         sound_weights = all(((values >= 0) & (values < 1e30)).all() for values in reals)
-        if not (in_range and sound_weights and len(column("stack_frame")) == len(parents)):
+        if not (in_range and sound_weights):
             raise ValueError

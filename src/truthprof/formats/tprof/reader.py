@@ -16,17 +16,19 @@ from truthprof.formats.tprof.allocations import heap_rows
 from truthprof.formats.tprof.blocks import read_blocks
 from truthprof.formats.tprof.contents import Contents
 from truthprof.formats.tprof.derived import Events, units_of, with_events, with_loops, with_waits
+from truthprof.formats.tprof.digests import digest_from
 from truthprof.formats.tprof.figures import figure_rows
 from truthprof.formats.tprof.jobs import join_jobs
 from truthprof.formats.tprof.schema import decode_text
 from truthprof.formats.tprof.weighing import MICROSECOND, weigh
 from truthprof.model.arrays import running_total
 from truthprof.model.blame import tenures_from
+from truthprof.model.digest import Digest
 from truthprof.model.heap import Heap
 from truthprof.model.profile import Frame, Known, Profile, Provenance, Resident, Samples
 from truthprof.model.stacks import Stacks
 from truthprof.model.transforms import clip_time, ignore, restart_clock
-from truthprof.model.vocabulary import ALLOC, CALLS, GC_BLAME, PROBE, TASK_WALL, UNKNOWN_HOLDER, UNSAMPLED
+from truthprof.model.vocabulary import ALLOC, CALLS, GC_BLAME, PROBE, UNKNOWN_HOLDER, UNSAMPLED, WHOLE_METRICS
 
 #: The sample at each end of a `truthprof.profile` block may have been taken just outside it.
 _ENDS_OF_A_BLOCK = re.compile(r"/truthprof/api/recording\.py$")
@@ -46,26 +48,35 @@ class Recording:
 
     def read(self, salvage: bool = False) -> Profile:
         """All that has been written so far. Another call takes in what has been added since."""
+        found = self.read_as_stored(salvage)
+        return found.profile() if isinstance(found, Digest) else found
+
+    @property
+    def started(self) -> float:
+        """Unix seconds, once it has been read."""
+        return self._contents.facts.started
+
+    def read_as_stored(self, salvage: bool = False) -> Profile | Digest:
+        contents = self._contents
         try:
             position = self._file.tell()
             for block in read_blocks(self._file, self._path, salvage):
                 before, position = position, self._file.tell()
-                self._contents.add(block, position - before)
-            return _profile(self._contents)
+                contents.add(block, position - before)
+            return digest_from(contents, contents.digest) if contents.digest else profile_from(contents)
         except (LookupError, ValueError, OverflowError, struct.error):
             raise TruthprofError(f"{self._path} is damaged: its blocks do not fit together") from None
 
 
-def _profile(contents: Contents) -> Profile:
-    offsets, facts, elapsed = contents.column("stack_parent"), contents.facts, float(contents.until * MICROSECOND)
-    stacks = Stacks(np.arange(len(offsets)) - offsets, contents.column("stack_frame"))
+def profile_from(contents: Contents) -> Profile:
+    stacks, facts, elapsed = contents.stacks(), contents.facts, float(contents.until * MICROSECOND)
     samples, kernel_gap, cost = weigh(contents, stacks)
     frames = (*_frames_with_texts(contents), Frame(UNSAMPLED), Frame(UNKNOWN_HOLDER))
     tree = stacks.with_roots([len(frames) - 2, len(frames) - 1])
     if facts.metrics:
         samples = _with_derived_metrics(contents, samples, frames, tree, elapsed)
     units = dict(units_of(samples, facts.metrics))
-    partial, heap = frozenset(units) - {"wall", "cpu", "blame", TASK_WALL}, Heap()
+    partial, heap = frozenset(units) - WHOLE_METRICS, Heap()
     units |= {name: unit for name, (unit, _) in contents.declared.items()}
     gaps = {name: gap for name, (_, gap) in contents.declared.items()}
     if gaps:

@@ -2,6 +2,7 @@
 
 import struct
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -44,6 +45,15 @@ class Facts(msgspec.Struct):
     metrics: list[str] = []
 
 
+class DigestFacts(msgspec.Struct):
+    id: Annotated[int, msgspec.Meta(ge=0, le=(1 << 63) - 1)]
+    measures: list[tuple[int, Unit, float | None]]
+    process_keys: list[int]
+    dropped: int
+    cost: float | None
+    kernel_gap: float | None
+
+
 class Block(msgspec.Struct, omit_defaults=True):
     """Everything that is new since the block before. Ids count on from block to block."""
 
@@ -78,6 +88,10 @@ class Block(msgspec.Struct, omit_defaults=True):
     traces: list[Trace] = []
     begins: int | None = None
     ends: int | None = None
+    # A file that has these has sums instead of samples.
+    digest: DigestFacts | None = None
+    keys: bytes = b""
+    sums: bytes = b""
     # One entry in each for every sample.
     thread: list[int] = []
     start: list[int] = []

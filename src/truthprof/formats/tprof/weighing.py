@@ -8,7 +8,7 @@ import numpy as np
 from truthprof.formats.tprof.contents import Contents
 from truthprof.model.arrays import Flags, Floats, Ids, constant, sum_by
 from truthprof.model.calibration import Calibrated, KernelTimes, calibrate
-from truthprof.model.profile import NO_BLOCK, Samples, rows_of
+from truthprof.model.profile import Samples, rows_of
 from truthprof.model.stacks import NO_STACK, Stacks
 from truthprof.model.vocabulary import NO_PYTHON_FRAME, UNREAD, State
 
@@ -50,7 +50,7 @@ def _fresh_samples(contents: Contents, taken: dict[str, Ids], stacks: Stacks) ->
     span, late, paused = (taken[name] * MICROSECOND for name in ("span", "late", "paused"))
     unpaused = np.maximum(span - paused, MICROSECOND)
     unpaused *= np.where(taken["overtaken"], _OVERTAKEN_WEIGHT, 1)
-    return Samples(
+    return rows_of(
         start=taken["start"] * MICROSECOND,
         duration=span,
         thread=thread,
@@ -59,8 +59,6 @@ def _fresh_samples(contents: Contents, taken: dict[str, Ids], stacks: Stacks) ->
         observations=np.ones(len(span)),
         lateness=late,
         doubt=_stacks_named(contents, UNREAD, stacks)[stack].astype(np.float64),
-        chance=constant(0.0, len(span)),
-        block=constant(NO_BLOCK, len(span)),
         labels=taken["labels"],
         job=taken["job"],
         cause=taken["cause"],
