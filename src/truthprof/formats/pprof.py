@@ -1,7 +1,7 @@
 """pprof's profile.proto. It is written gzipped, with every metric."""
 
 import gzip
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -72,15 +72,19 @@ def write(profile: Profile, metric: str) -> Iterator[bytes]:
         place, stack = divmod(key, len(profile.stacks))
         ids = [locations[frame] + 1 for frame in reversed(outline.path(stack))]
         message.sample.append(SampleMessage(location_id=ids, value=values, label=labels[place]).SerializeToString())
+    yield packed(message, (outline.frames[frame] for frame in locations), strings)
+
+
+def packed(message: Any, locations: Iterable[Frame], strings: Numbering[str], compression: int = 6) -> bytes:
+    """Adds the tables that a message's samples refer to, and gives the file. Locations are numbered from 1."""
     functions = Numbering[tuple[str, str, int]]()
-    for frame, number in locations.items():
-        site = outline.frames[frame]
-        message.location.add(id=number + 1, line=[{"function_id": functions[site.function_key] + 1, "line": site.line}])
+    for number, site in enumerate(locations, 1):
+        message.location.add(id=number).line.add(function_id=functions[site.function_key] + 1, line=site.line)
     for (name, file, line), number in functions.items():
         # Without a system name, pprof does not try to demangle `<module>` away.
         message.function.add(id=number + 1, name=strings[name], filename=strings[file], start_line=line)
     message.string_table.extend(well_formed(text).encode() for text in strings)
-    yield gzip.compress(message.SerializeToString(), compresslevel=6, mtime=0)
+    return gzip.compress(message.SerializeToString(), compression, mtime=0)
 
 
 class _Reader:

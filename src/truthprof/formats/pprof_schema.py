@@ -6,9 +6,10 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _SCALARS = {"int": _Field.TYPE_INT64, "uint": _Field.TYPE_UINT64, "bytes": _Field.TYPE_BYTES}
-#: Each field's number and type; a list stands for a repeated field. Samples and strings are kept as bytes, so that
-#: samples can be parsed a batch at a time and a string need not be UTF-8.
-_MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
+#: By message, each field's number and type; a list stands for a repeated field.
+Schema = dict[str, dict[str, tuple[int, str | list[str]]]]
+#: Samples and strings are kept as bytes, so that samples can be parsed in batches and a string need not be UTF-8.
+_MESSAGES: Schema = {
     "Profile": {
         "sample_type": (1, ["ValueType"]),
         "sample": (2, ["bytes"]),
@@ -17,7 +18,9 @@ _MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
         "function": (5, ["Function"]),
         "string_table": (6, ["bytes"]),
         "drop_frames": (7, "int"),
+        "time_nanos": (9, "int"),
         "duration_nanos": (10, "int"),
+        "period_type": (11, "ValueType"),
         "default_sample_type": (14, "int"),
     },
     "ValueType": {"type": (1, "int"), "unit": (2, "int")},
@@ -36,9 +39,9 @@ _MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
 }
 
 
-def _classes(*names: str) -> list[Any]:
+def message_classes(schema: Schema, *names: str) -> list[Any]:
     file = descriptor_pb2.FileDescriptorProto(name="profile.proto", syntax="proto3")
-    for message_name, fields in _MESSAGES.items():
+    for message_name, fields in schema.items():
         message = file.message_type.add(name=message_name)
         for name, (number, kind) in fields.items():
             repeated, element = (True, kind[0]) if isinstance(kind, list) else (False, kind)
@@ -51,4 +54,4 @@ def _classes(*names: str) -> list[Any]:
     return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in names]
 
 
-ProfileMessage, SampleMessage = _classes("Profile", "Sample")
+ProfileMessage, SampleMessage = message_classes(_MESSAGES, "Profile", "Sample")
