@@ -127,10 +127,8 @@ def _beyond_the_heaviest(owner: Ids, extra: Ids, weight: Floats) -> Ids:
 
 
 def _kind(measure: Measure) -> Kind:
-    if measure.name == "cpu":
-        return Kind("process_cpu", ValueType("cpu", "nanoseconds"))
     if measure.name in (*TIME_METRICS, GC_BLAME):
-        return Kind("wall", ValueType("wall", "nanoseconds"))
+        return Kind("process_cpu", ValueType("cpu", "nanoseconds"))
     if measure.name in _TYPE_NAMES:
         return Kind("memory", ValueType("space", "bytes"))
     return Kind("events", ValueType("events", "count"), ((_EVENT_NAME, shortened(measure.name, _LONGEST_VALUE)),))
