@@ -14,6 +14,7 @@ from truthprof.views.console import open_console
 
 if TYPE_CHECKING:
     from truthprof.model.comparison import Grain
+    from truthprof.model.profile import Profile
 
 #: Stands for `--` among the files, which click would swallow.
 _DIVIDER = "\0"
@@ -64,7 +65,7 @@ def diff(
     if max(map(len, paths)) > _MOST_RECORDINGS:
         raise TruthprofError(f"a side has more than the limit of {_MOST_RECORDINGS} recordings", 2)
     try:
-        before, after = ([load_filtered(path, counts_only=True, **filters) for path in side] for side in paths)
+        before, after = ([_load(path, **filters) for path in side] for side in paths)
         comparison = compare(before, after, metric, by, fold_idle=not idle)
     except TruthprofError as error:
         raise TruthprofError(str(error), 2) from None  # 1 means a regression.
@@ -86,6 +87,15 @@ def enforce_limit(rise: float, percent: float | None) -> None:
     if percent is not None and 100 * rise > percent:
         complain(f"a rise of {rise:.{1 if rise < 0.2 else 0}%} is above the limit of {percent:g}%")
         raise SystemExit(1)
+
+
+def _load(path: Path, thread: re.Pattern[str] | None, **filters: Any) -> "Profile":
+    from truthprof.model.comparison import with_process_time
+    from truthprof.model.transforms import select_threads
+
+    profile = load_filtered(path, counts_only=True, thread=None, **filters)
+    chosen = select_threads(profile, thread) if thread else profile
+    return with_process_time(chosen, profile, filters["label"]) if profile.known.pooled else chosen
 
 
 def _sides(files: tuple[Path, ...]) -> list[list[Path]]:

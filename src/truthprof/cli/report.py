@@ -93,6 +93,8 @@ def _load_joined(files: list[Path], metric: str | None, **filters: Any) -> "tupl
         if filters[name] not in (None, ()):
             raise TruthprofError(f"{flag} cannot select among counts, so the cost per call would be wrong")
     timed, counted = sorted((load_filtered(file, counts_only=True, **filters) for file in files), key=is_counted)
+    if timed.known.pooled or counted.known.pooled:
+        raise TruthprofError("a pooled profile is not of the run whose calls were counted, so it has no cost per call")
     if is_counted(timed) or not is_counted(counted):
         raise TruthprofError(
             f"{'both' if is_counted(timed) else 'neither'} of these came from `run --calls`; the cost per call needs"

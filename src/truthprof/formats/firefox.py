@@ -7,7 +7,7 @@ import msgspec
 
 from truthprof.formats.draft import Numbering
 from truthprof.formats.outline import Outline, Track
-from truthprof.model.origin import Origin, origin_of
+from truthprof.model.origin import Origin, origin_of_frame
 from truthprof.model.profile import Profile
 from truthprof.model.stacks import NO_STACK
 from truthprof.model.text import well_formed
@@ -58,7 +58,7 @@ def _thread(outline: Outline, track: Track, unit: Unit, number: int) -> dict[str
     frame_ids, function_ids, strings = Numbering[int](), Numbering[tuple[str, str, int]](), Numbering[str]()
     stack_frames = [frame_ids[frame] for frame in tree.frame[stacks].tolist()]
     frames = [outline.frames[frame] for frame in frame_ids]
-    categories = [int(origin_of(frame.file, frame.source)) for frame in frames]
+    categories = [int(origin_of_frame(frame)) for frame in frames]
     functions = [function_ids[frame.function_key] for frame in frames]
     weight_type, scale = _WEIGHTS[unit]
     pid, tid, name = track.thread

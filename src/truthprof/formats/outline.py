@@ -39,7 +39,11 @@ class Outline:
         profile, samples = self.profile, self.profile.samples
         weights = profile.weights(metric)
         rows = np.flatnonzero(weights)
-        rows = rows[np.lexsort((samples.start[rows], samples.thread[rows]))]
+        # Pooled rows have no order of their own. In that of the tree, a chart over time becomes a flame graph.
+        order = (
+            profile.stacks.depth_first_places()[samples.stack[rows]] if profile.known.pooled else samples.start[rows]
+        )
+        rows = rows[np.lexsort((order, samples.thread[rows]))]
         timed = profile.known.timeline and profile.units[metric] == "seconds"
         for own in np.split(rows, np.flatnonzero(np.diff(samples.thread[rows])) + 1) if len(rows) else []:
             start, stack = samples.start[own], samples.stack[own]

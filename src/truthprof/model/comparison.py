@@ -1,20 +1,30 @@
 """What changed between two sides, each of one or several recordings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from truthprof.errors import TruthprofError
 from truthprof.model.alignment import align
-from truthprof.model.arrays import Flags, Floats, first_of_each, sum_by
-from truthprof.model.idleness import idle_rows
-from truthprof.model.noise import Side, count_comparisons, differs_overall, judge
-from truthprof.model.origin import Origin, origin_of
-from truthprof.model.profile import Frame, Profile
+from truthprof.model.arrays import Flags, Floats, divide, first_of_each, sum_by
+from truthprof.model.idleness import idle_rows, process_time
+from truthprof.model.noise import (
+    Side,
+    Windows,
+    count_comparisons,
+    differs_overall,
+    judge,
+    window_contrasts,
+    window_parts,
+)
+from truthprof.model.origin import Origin, origin_of_frame
+from truthprof.model.profile import CELLS, Frame, Profile
 from truthprof.model.statistics import Estimate, variances
 from truthprof.model.transforms import leave_out
-from truthprof.model.vocabulary import UNSAMPLED, State, Unit
+from truthprof.model.vocabulary import LIVE, UNSAMPLED, State, Unit
 
 Grain = Literal["function", "line"]
 
@@ -22,6 +32,8 @@ _MOST_CAUSES = 30
 #: Of things that show a change about equally well, the user's own and then the innermost is named as its cause.
 _ABOUT_EQUAL = 0.85
 _GATED_SHARE, _WORTH_MENTIONING = 0.05, 0.2
+#: These labels are a whole process's, as is any that every sample has.
+_PROCESS_KEYS = ("service", "host", "container", "version")
 
 
 class Change(NamedTuple):
@@ -36,7 +48,7 @@ class Change(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    #: On one call tree, and without what is folded away.
+    #: On one call tree, and without what is folded away. Pooled ones are scaled to one process-second.
     before: list[Profile]
     after: list[Profile]
     #: The metric that is compared, as each profile names it.
@@ -55,6 +67,10 @@ class Comparison(NamedTuple):
     def repeated(self) -> bool:
         return len(self.before) > 1 and len(self.after) > 1
 
+    @property
+    def pooled(self) -> bool:
+        return self.before[0].known.pooled
+
     def worst_rise(self) -> float:
         """As a fraction: of the total, by what is known to have changed, or of anything that was a fair part of it."""
         old, new = self.totals
@@ -68,24 +84,52 @@ def compare(
 ) -> Comparison:
     metrics, notes = _common_metric([*before, *after], metric)
     originals = [*before, *after]
+    if len({profile.known.pooled for profile in originals}) > 1:
+        raise TruthprofError("cannot compare a pooled profile with a single run; `ingest` the run, and `query` it")
     profiles = align(originals)
     if fold_idle:  # On both sides alike, or what is folded on one would show as a change.
         idle = np.zeros(len(profiles[0].stacks) + 1, bool)
         for original, profile in zip(originals, profiles, strict=True):
             idle[profile.samples.stack[idle_rows(original)]] = True
         profiles = [leave_out(p, idle[p.samples.stack] & (p.samples.state == State.WAITING)) for p in profiles]
+    if profiles[0].known.pooled:
+        profiles = [_per_process_second(*pair) for pair in zip(profiles, metrics, strict=True)]
     unit = profiles[0].units[metrics[0]]
     search = _Search(profiles, metrics, len(before), grain, by_machine=unit != "bytes")
     changes = search.changes()
-    old, new = search.remaining()
-    if unit == "count":
+    remaining = search.remaining()
+    old, new = (side.amount for side in remaining)
+    if unit == "count" and not profiles[0].known.pooled:
         notes.append("These files hold counts, not times. If their rates differ, give each its size with --unit.")
     if not all(profile.known.sample_count for profile in profiles):
         notes.append("Not every file says how many samples it rests on, so its sampling error is unknown.")
-    stands_out = old.mean() > _WORTH_MENTIONING * search.totals[0] and differs_overall(old, new, search.variance())
+    stands_out = old.mean() > _WORTH_MENTIONING * search.totals[0] and differs_overall(*remaining)
     overall = float(new.mean() / old.mean()) if stands_out else None
     sides = profiles[: len(before)], profiles[len(before) :]
     return Comparison(*sides, metrics, unit, grain, search.totals, search.comparisons, changes, overall, notes)
+
+
+def with_process_time(chosen: Profile, whole: Profile, labels: Sequence[tuple[str, str]]) -> Profile:
+    """Some threads of a pooled profile, and the process time that goes with them and with the labels asked for.
+
+    A filter of threads drops rows that measure that time. One of labels keeps those of processes that it is not about.
+    """
+    samples, sets = whole.samples, whole.label_sets
+    used = [sets[number] for number in np.unique(samples.labels).tolist()]
+    wanted = {pair for pair in labels if pair[0] in _PROCESS_KEYS or all(pair[0] in each for each in used)}
+    in_process = np.array([wanted <= each.items() for each in sets], bool)[samples.labels]
+    shown = leave_out(whole, ~np.isin(samples.thread, chosen.samples.thread))
+    return replace(shown, samples=shown.samples.select(in_process))
+
+
+def _per_process_second(profile: Profile, metric: str) -> Profile:
+    """Sides may cover very different amounts of time. Held memory is a mean already, and becomes that of a process."""
+    if not (covered := float(process_time(profile).sum())):
+        raise TruthprofError(f"{profile.title} has no main thread, so the process time that it covers is not known")
+    scale, samples = (profile.elapsed if metric == LIVE else 1) / covered, profile.samples
+    weights = {**samples.weights, metric: samples.weights[metric] * scale}
+    gaps = {name: gap * scale if name == metric else gap for name, gap in profile.gaps.items()}
+    return replace(profile, samples=replace(samples, weights=weights), gaps=gaps)
 
 
 def _common_metric(profiles: Sequence[Profile], wanted: str | None) -> tuple[list[str], list[str]]:
@@ -118,17 +162,22 @@ class _Search:
         self._gaps = np.array([p.gaps.get(metric, 0.0) for p, metric in zip(profiles, metrics, strict=True)])
         #: By recording, quantity and stack.
         self._sums = np.array([self._by_stack(*pair) for pair in zip(profiles, metrics, strict=True)])
-        old, new = self.remaining()
+        #: By recording, if pooled: the sums of the `window_parts` of its process time.
+        self._times = [
+            np.array([part.sum() for part in window_parts(profile.samples, process_time(profile))])
+            for profile in profiles
+            if profile.known.pooled
+        ]
+        #: By recording, what one sample weighs.
+        self._steps = divide(self._sums[:, 1].sum(axis=1), self._sums[:, 0].sum(axis=1))
+        old, new = np.split(self._sums[:, 0].sum(axis=1), [split])
         self.totals = float(old.mean()), float(new.mean())
         self._sums[:, :, np.array([frame.function == UNSAMPLED for frame in self._frames])[self._stacks.frame]] = 0
         self.comparisons = 0
 
-    def remaining(self) -> list[Floats]:
-        return np.split(self._sums[:, 0].sum(axis=1), [self._split])
-
-    def variance(self) -> float:
-        """Of the difference between what remains on the two sides."""
-        return float(sum(side.sum() / len(side) ** 2 for side in np.split(self._sums[:, 1], [self._split])))
+    def remaining(self) -> tuple[Side, Side]:
+        """All that has not been set aside, as one thing."""
+        return self._as_sides(self._sums.sum(axis=2, keepdims=True))
 
     def changes(self) -> list[Change]:
         first = sides = self._sides()
@@ -154,7 +203,11 @@ class _Search:
         weights = profile.weights(metric)
         variance = variances(profile.samples, weights) * profile.known.sample_count
         running = profile.samples.state != State.WAITING
-        return [profile.by_stack(values) for values in (weights, variance, weights * running, variance * running)]
+        sums = []
+        for own, own_variance in [(weights, variance), (weights * running, variance * running)]:
+            parts = window_parts(profile.samples, own) if profile.known.pooled else ()
+            sums += map(profile.by_stack, chain([own, own_variance], parts))
+        return sums
 
     def _sides(self) -> tuple[Side, Side]:
         """The things compared are each frame's inclusive amount, and then each frame's own."""
@@ -164,11 +217,28 @@ class _Search:
             return np.concatenate([sum_by(self._keys, part, len(self._frames)) for part in parts])
 
         table = np.array([[add_up(quantity) for quantity in recording] for recording in self._sums])
-        table[:, 2:] = self._sums[:, 2:].sum(axis=2, keepdims=True) - table[:, 2:]
+        rest = table.shape[1] // 2
+        table[:, rest:] = self._sums[:, rest:].sum(axis=2, keepdims=True) - table[:, rest:]
+        if self._times:  # A side with few samples may have none of a thing that is as common there as on the other.
+            usual = np.average(table[:, 0], axis=0, weights=[time[CELLS:].sum() for time in self._times])
+            table[:, 1] = np.maximum(table[:, 1], np.outer(self._steps, usual))
         table[:, 1] += 2 * self._gaps[:, None] ** 2
-        table[:, ::2] *= table[:, ::2] > 1e-9 * max(self.totals)  # What rounding leaves of nothing.
-        old, new = (Side(*np.maximum(side, 0).swapaxes(0, 1)) for side in np.split(table, [self._split]))
-        return old, new
+        table[:, ::rest] *= table[:, ::rest] > 1e-9 * max(self.totals)  # What rounding leaves of nothing.
+        return self._as_sides(np.maximum(table, 0))
+
+    def _as_sides(self, table: Floats) -> tuple[Side, Side]:
+        """`table` is by recording, quantity and thing. The second half of the quantities are those of the rest."""
+
+        def side(recordings: slice) -> Side:
+            own, rest = np.split(table[recordings], 2, axis=1)
+            windows = None
+            if times := self._times[recordings]:
+                amounts, rests = (np.array(list(map(window_contrasts, half[:, 2:], times))) for half in (own, rest))
+                pairs = np.array(times)[:, CELLS:]
+                windows = Windows(amounts, rests, float(pairs.sum()), max(int(np.count_nonzero(pairs)), 2))
+            return Side(own[:, 0], own[:, 1], rest[:, 0], rest[:, 1], windows)
+
+        return side(slice(self._split)), side(slice(self._split, None))
 
     def _cause(self, strength: Floats, sides: tuple[Side, Side]) -> int:
         size = (sides[0].amount.mean(axis=0) + sides[1].amount.mean(axis=0)) / max(self.totals)
@@ -177,7 +247,7 @@ class _Search:
 
         def preference(place: int) -> tuple[bool, float, int, int]:
             frame = self._frames[place % len(self._frames)]
-            foreign = origin_of(frame.file, frame.source) is not Origin.OWN
+            foreign = origin_of_frame(frame) is not Origin.OWN
             return foreign, round(size[place], 6), -int(depth[place % len(self._frames)]), place
 
         return min(

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from truthprof.model.arrays import Flags, sum_by
-from truthprof.model.origin import Origin, import_path, origin_of
+from truthprof.model.arrays import Flags, Floats, first_of_each, grouped, sum_by
+from truthprof.model.origin import Origin, import_path, origin_of, origin_of_frame
 from truthprof.model.profile import Profile
 from truthprof.model.vocabulary import Cause, State
 
@@ -28,7 +28,8 @@ def idle_rows(profile: Profile) -> Flags:
     waiting: Flags = (samples.state == State.WAITING) & (wall > 0) & (samples.cause != Cause.GIL) & (samples.holder < 0)
     if profile.has("lock-blame"):
         waiting &= samples.weights["lock-blame"] == 0
-    if not waiting.any() or samples.thread.min() == samples.thread.max():
+    pooled = profile.known.pooled and "wall" in profile.units
+    if not waiting.any() or (samples.thread.min() == samples.thread.max() and not pooled):
         return np.zeros_like(waiting)
     files = {frame.file for frame in frames}
     meeting = {f for f in files if origin_of(f) is Origin.RUNTIME and _MEETING_PLACES.match(import_path(f))}
@@ -36,19 +37,23 @@ def idle_rows(profile: Profile) -> Flags:
     at_meeting = (at_meeting & (samples.cause != Cause.SLEEP) & (samples.cause != Cause.LOCK)) | np.isin(
         samples.cause, _FOR_WORK
     )
-    own = np.array([origin_of(frame.file, frame.source) is Origin.OWN for frame in frames])
+    own = np.array([origin_of_frame(frame) is Origin.OWN for frame in frames])
     under_own = stacks.containing(own)[samples.stack]
-    parked = _parked_rows(profile, waiting, under_own)
+    parked = (_parked_pooled_rows if pooled else _parked_rows)(profile, waiting, under_own)
+    # A service may well be idle nearly all of the time. What it does in between is still what matters.
+    enough = np.finfo(float).tiny if pooled else _ENOUGH_TO_SHOW * profile.elapsed
     for idle in (at_meeting | parked, at_meeting | (parked & ~under_own), (at_meeting | parked) & ~under_own):
-        if wall[~(idle & waiting)].sum() >= _ENOUGH_TO_SHOW * profile.elapsed:
+        if wall[~(idle & waiting)].sum() >= enough:
             waiting &= idle
             return waiting
     return np.zeros_like(waiting)
 
 
 def idle_threads(profile: Profile, idle: Flags) -> Flags:
-    """The threads that spent nearly all of their time in the given rows."""
+    """Those that spent nearly all of their time in the given rows. A pooled thread is many, and may hide a busy one."""
     samples, count = profile.samples, len(profile.threads)
+    if profile.known.pooled:
+        return np.zeros(count, bool)
     return sum_by(samples.thread, samples.duration * idle, count) > _NEARLY_ALL * profile.lifetimes()
 
 
@@ -69,3 +74,24 @@ def _parked_rows(profile: Profile, waiting: Flags, under_own: Flags) -> Flags:
         (stay > _NEARLY_ALL * life)[place] | ~under_own[waiting]
     )
     return parked
+
+
+def _parked_pooled_rows(profile: Profile, waiting: Flags, under_own: Flags) -> Flags:
+    """Rows of a service's threads that hardly ever left one stack.
+
+    How often they woke is not known, so in the user's own code only sleep counts, and no wait for a peer.
+    """
+    samples = profile.samples
+    service = first_of_each(labels.get("service") for labels in profile.label_sets)[samples.labels]
+    thread, _ = grouped([samples.thread, service])
+    place, _ = grouped([thread, samples.stack])
+    life, stay = sum_by(thread, samples.duration, 0)[thread], sum_by(place, samples.duration * waiting, 0)[place]
+    parked: Flags = waiting & (stay > _NEARLY_ALL * life) & (~under_own | (samples.cause == Cause.SLEEP))
+    return parked
+
+
+def process_time(profile: Profile) -> Floats:
+    """By row of a pooled profile, the seconds of a process's life, idle or not, that it stands for."""
+    is_main = np.array([thread.name == "MainThread" for thread in profile.threads], bool)
+    seconds: Floats = profile.samples.duration * is_main[profile.samples.thread]
+    return seconds

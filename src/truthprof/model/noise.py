@@ -1,11 +1,13 @@
 """Decides whether amounts differ between two sides by more than chance and the machine explain. See docs/diff.md."""
 
+from collections.abc import Iterator
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from truthprof.model.arrays import Floats, divide
+from truthprof.model.profile import CELLS, Samples
 from truthprof.model.statistics import student
 
 #: The chance of any false alarm in a whole comparison.
@@ -13,12 +15,27 @@ _ALPHA = 0.05
 #: Standard deviations, as fractions: of one function against the rest in two runs; of any amount, as a share of the
 #: total; of the machine between two sittings; and of its speed where nothing else in the run shows it.
 _UNEVEN, _STRAY, _DRIFT, _UNSEEN_SPEED = 0.015, 0.003, 0.03, 0.1
+#: As _UNEVEN, for two fleets, which never get quite the same requests.
+_UNEVEN_FLEETS = 0.03
+#: Slow phases multiply a variance by at most this. Processes that simply differ look the same, and add no noise.
+_MOST_PERSISTENCE = 2
 #: A change against the rest must also be at least this many standard deviations in absolute terms.
 _ABSOLUTE_TOO = 2.3
 #: In degrees of freedom, when scatter beyond it is judged from a few runs.
 _WORTH_OF_THE_MODEL = 4
 _FEWEST_SAMPLES = 8
 _WITNESS_SHARES = 0.05, 0.8
+
+
+class Windows(NamedTuple):
+    """What the cells of one side's pooled profiles say of chance."""
+
+    #: By recording, contrast and thing compared. Each contrast would be zero but for chance; see `window_contrasts`.
+    amount: Floats
+    rest: Floats
+    #: Of all its recordings together.
+    process_time: float
+    freedom: int
 
 
 class Side(NamedTuple):
@@ -29,6 +46,7 @@ class Side(NamedTuple):
     #: The running time of everything else, which shows the machine's speed, and the variance of that.
     rest: Floats
     rest_variance: Floats
+    windows: Windows | None = None
 
 
 class Verdicts(NamedTuple):
@@ -38,9 +56,28 @@ class Verdicts(NamedTuple):
     margin: Floats
 
 
+def window_parts(samples: Samples, weights: Floats) -> Iterator[Floats]:
+    """The per-row quantities, none below zero, whose sums over a group of rows give that group's contrasts."""
+    swings = weights * samples.swing
+    yield from (swings * (samples.cell == cell) for cell in range(CELLS))
+    yield from (weights * (samples.cell // 2 == pair) for pair in range(CELLS // 2))
+
+
+def window_contrasts(parts: Floats, time: Floats) -> Floats:
+    """Of amounts per process-second, from the sums of their `window_parts` and of those of the process time.
+
+    The first half are the swings between successive turns, which show the chance in what was watched. The second half
+    are between the pairs of cells, and also show how the load changes more slowly than that.
+    """
+    amount, shares = parts[CELLS:].sum(axis=0), time / time[CELLS:].sum()
+    excess = parts - np.multiply.outer(shares, amount)
+    pairs = np.count_nonzero(time[CELLS:])
+    return np.concatenate([excess[:CELLS:2] - excess[1:CELLS:2], excess[CELLS:] * (pairs / max(pairs - 1, 1)) ** 0.5])
+
+
 def count_comparisons(before: Side, after: Side) -> int:
     """Amounts that are too small to differ raise no alarm, and equal ones, as in a chain of wrappers, raise one."""
-    amount, variance = (np.vstack(pair).sum(axis=0) for pair in list(zip(before, after, strict=True))[:2])
+    amount, variance = (np.vstack(pair).sum(axis=0) for pair in zip(before[:2], after[:2], strict=True))
     return max(len(np.unique(amount[amount**2 > _FEWEST_SAMPLES * variance].astype(np.float32))), 1)
 
 
@@ -60,25 +97,59 @@ def judge(before: Side, after: Side, total: float, comparisons: int, by_machine:
 
     speed, speed_variance = _speed(before, after) if by_machine else (np.ones_like(old), 0 * old)
     expected = old * speed
-    chance = new_variance + speed**2 * old_variance + expected**2 * speed_variance + stray
-    chance += (_UNEVEN * expected) ** 2 * fewness
+    wander = stray + ((_UNEVEN_FLEETS if before.windows else _UNEVEN) * expected) ** 2 * fewness
+    chance = new_variance + speed**2 * old_variance + expected**2 * speed_variance + wander
     uneven = _scatter(_against_rest(before) * speed, _against_rest(after)) if by_machine else scatter
-    relative = divide(new - expected, np.sqrt(z**2 * chance + excess**2 * np.maximum(uneven - chance, 0)))
-    absolute = divide(np.sign(relative) * (new - old), np.sqrt(sampling))
-    strength = np.minimum(abs(relative), absolute / _ABSOLUTE_TOO)
+    # The more surely the rest shows the speed, the more of its swings go into `expected` and cancel the thing's own.
+    unwatched = _unwatched(before, after, tail, speed, (1 - speed_variance / _UNSEEN_SPEED**2) * by_machine)
+    needed = np.maximum(z**2 * chance + excess**2 * np.maximum(uneven - chance, 0), unwatched + z**2 * wander)
+    relative = divide(new - expected, np.sqrt(needed))
+    absolute_noise = np.maximum(
+        _ABSOLUTE_TOO**2 * sampling, _unwatched(before, after, NormalDist().cdf(-_ABSOLUTE_TOO))
+    )
+    absolute = divide(np.sign(relative) * (new - old), np.sqrt(absolute_noise))
+    strength = np.minimum(abs(relative), absolute)
     if repeated:
         noise = np.maximum(z**2 * (sampling + (_DRIFT * old) ** 2), t**2 * scatter)
+        noise = np.maximum(noise, _unwatched(before, after, tail))
         strength = np.maximum(strength, divide(abs(new - old), np.sqrt(noise)))
     margin = np.maximum(1.96**2 * sampling, student(0.975, freedom) ** 2 * scatter if freedom else 0)
-    return Verdicts(strength, np.sqrt(margin))
+    return Verdicts(strength, np.sqrt(np.maximum(margin, _unwatched(before, after, 0.025))))
 
 
-def differs_overall(old: Floats, new: Floats, sampling_variance: float) -> bool:
-    """Whether two sides' totals, one for each recording, are further apart than runs usually are."""
-    noise = 4 * ((_DRIFT * old.mean()) ** 2 + sampling_variance)
+def differs_overall(before: Side, after: Side) -> bool:
+    """Whether two sides' totals, which are all that each holds, are further apart than runs usually are."""
+    old, new = before.amount[:, 0], after.amount[:, 0]
+    sampling = np.maximum(4 * (_of_mean(before.variance) + _of_mean(after.variance)), _unwatched(before, after, 0.025))
+    noise = 4 * (_DRIFT * old.mean()) ** 2 + sampling[0]
     if freedom := len(old) + len(new) - 2:
         noise = max(noise, student(0.975, freedom) ** 2 * _scatter(old[:, None], new[:, None])[0])
     return bool((new.mean() - old.mean()) ** 2 > noise)
+
+
+def _unwatched(before: Side, after: Side, tail: float, speed: Floats | float = 1, tie: Floats | float = 0) -> Floats:
+    """The square of the difference that the windows of pooled profiles pass by chance, with the probability `tail`.
+
+    The old side counts `speed` times, and each amount is held against the rest to the degree `tie`.
+    """
+    if before.windows is None or after.windows is None:
+        return np.zeros(before.amount.shape[1])
+    sides, variances = (before.windows, after.windows), []
+    for side, windows, factor in zip((before, after), sides, (speed, 1), strict=True):
+        contrasts = windows.amount - windows.rest * (tie * divide(side.amount, side.rest))[:, None]
+        fast, slow = (_of_mean((half**2).sum(axis=1)) for half in np.split(contrasts, 2, axis=1))
+        # If successive turns correlate by r, these are as 1 - r to 1 + r, and the second is too small by 1 - r.
+        persistence = np.clip((1 + slow.sum() / fast.sum()) / 2, 1, _MOST_PERSISTENCE) if fast.any() else 1
+        variances.append(np.maximum(fast, slow * persistence) * factor**2)
+    # A small side may have missed a rare phase altogether. Were nothing changed, it would vary as the large one does.
+    small = int(sides[1].process_time < sides[0].process_time)
+    scale = sides[1 - small].process_time / sides[small].process_time
+    variances[small] = np.maximum(variances[small], variances[1 - small] * scale)
+    variance = variances[0] + variances[1]
+    welch = divide(variance**2, variances[0] ** 2 / sides[0].freedom + variances[1] ** 2 / sides[1].freedom, 2)
+    freedoms, place = np.unique(np.rint(welch).astype(np.int64), return_inverse=True)
+    result: Floats = np.array([student(1 - tail, freedom) for freedom in freedoms.tolist()])[place] ** 2 * variance
+    return result
 
 
 def _of_mean(variances: Floats) -> Floats:

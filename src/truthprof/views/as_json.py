@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from truthprof.model.activity import NAMES
+from truthprof.model.idleness import process_time
 from truthprof.model.profile import Frame
 from truthprof.model.statistics import Estimate
 from truthprof.model.tally import Row, Tally
@@ -21,8 +22,7 @@ def report(
     everything: Tally, shown: Tally, grouping: Grouping, rows: int | None, findings: int | None
 ) -> dict[str, Any]:
     """The rows cover `everything`. The findings and the trust cover what is `shown`, as on the first screen."""
-    trust = assess(shown)
-
+    trust, pooled = assess(shown), shown.profile.known.pooled
     return {
         "metric": everything.metric,
         "unit": everything.unit,
@@ -30,6 +30,7 @@ def report(
         "total": everything.total,
         **_bounds(everything.whole_estimate()),
         "elapsed": known(everything.profile.elapsed),
+        "process_time": (float(process_time(shown.profile).sum()) or None) if pooled else None,
         "idle": shown.folded,
         "peak_resident": everything.profile.peak_resident(),
         "trust": {
@@ -39,6 +40,7 @@ def report(
             "missed": trust.missed,
             "too_few": trust.too_few,
             "paths": shown.profile.known.paths,
+            "pooled": pooled,
             **trust.provenance._asdict(),
         },
         "findings": [_finding(finding, shown.total) for finding in find(shown, findings)],

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from truthprof.model.activity import NAMES, Activity
+from truthprof.model.idleness import process_time
 from truthprof.model.origin import Origin, origin_of
 from truthprof.model.profile import Frame, Profile
 from truthprof.model.tally import Tally
@@ -63,18 +64,27 @@ def captions(findings: list[Finding], total: float) -> list[Caption]:
 
 def loop_sections(tally: Tally) -> list[Section]:
     """What holds an event loop up, and where the user's own tasks wait."""
-    profile, sections = tally.profile, []
-    if tally.metric != "wall" or not (profile.has(TASK_WALL) or profile.has("loop-block")):
-        return []
-    finder = Finder(profile)
+    makers = {"loop-block": _blocking_section, TASK_WALL: _task_section}
+    metrics = [metric for metric in makers if tally.metric == "wall" and tally.profile.has(metric)]
+    finder = Finder(tally.profile) if metrics else None
+    sections = [makers[metric](tally.of(metric), finder) for metric in metrics if finder]
+    return [section for section in sections if section.captions]
+
+
+def _blocking_section(blocking: Tally, finder: Finder) -> Section:
+    profile = blocking.profile
+    whole, name = (
+        (process_time(profile).sum(), "process time") if profile.known.pooled else (profile.elapsed, "the run")
+    )
     blockers = [
-        Caption("•", share(estimate, profile.elapsed), _blockings(details), code(frame), frame)
-        for frame, estimate, _, details in finder.findings(tally.of("loop-block"), _LOOP_LINES)
-        if details and estimate.value > 0.01 * profile.elapsed
+        Caption("•", share(estimate, whole), _blockings(details) or _doing(details, estimate.value), code(frame), frame)
+        for frame, estimate, _, details in finder.findings(blocking, _LOOP_LINES)
+        if details and estimate.value > 0.01 * whole > 0
     ]
-    if blockers:
-        sections.append(Section("Blocking the event loop", "as shares of the run", "", blockers))
-    tasks = tally.of(TASK_WALL)
+    return Section("Blocking the event loop", f"as shares of {name}", "", blockers)
+
+
+def _task_section(tasks: Tally, finder: Finder) -> Section:
     waits = [
         finding._replace(inside=[])
         for finding in finder.findings(tasks, 2 * _LOOP_LINES)
@@ -82,10 +92,8 @@ def loop_sections(tally: Tally) -> list[Section]:
         and finding.details
         and finding.details.activities.get(Activity.SUSPENDED, 0) > _MOSTLY
     ]
-    if waits:
-        figures = f"as shares of {seconds(tasks.total)} of task time"
-        sections.append(Section("Where tasks wait", figures, "", captions(waits[:_LOOP_LINES], tasks.total)))
-    return sections
+    figures = f"as shares of {seconds(tasks.total)} of task time"
+    return Section("Where tasks wait", figures, "", captions(waits[:_LOOP_LINES], tasks.total))
 
 
 def job_sections(profile: Profile, key: str, limit: int | None) -> tuple[list[Section], str]:
@@ -160,5 +168,7 @@ def _more(details: Details, total: float) -> Iterator[Caption]:
 
 
 def _blockings(details: Details) -> str:
+    if not details.blockings:
+        return ""
     longest = seconds(details.longest_blocking)
     return f"once, for {longest}" if details.blockings == 1 else f"{details.blockings:,} times, for up to {longest}"

@@ -37,7 +37,7 @@ class Details(NamedTuple):
     blamed: list[Blamed]
     #: For a wait: the lines that held it up, each with its share of the wait.
     holders: list[tuple[Frame, float]]
-    #: How often it blocked an event loop, and the seconds of the longest time.
+    #: How often it blocked an event loop, and the seconds of the longest time. Pooled samples do not say.
     blockings: int
     longest_blocking: float
 
@@ -63,7 +63,8 @@ class Detailer:
         time = time / (time.sum() or 1)
         states, doing = sum_by(samples.state[own], time, len(State)), sum_by(self._activities[own], time, 0)
         native = time[(samples.cause[own] == Cause.NATIVE) & (samples.state[own] == State.RUNNING)].sum()
-        blocking = rows[samples.weights["loop-block"][rows] > 0] if "loop-block" in samples.weights else rows[:0]
+        has_steps = "loop-block" in samples.weights and not tally.profile.known.pooled
+        blocking = rows[samples.weights["loop-block"][rows] > 0] if has_steps else rows[:0]
         lengths = sum_by(np.unique(samples.step[blocking], return_inverse=True)[1], samples.duration[blocking], 0)
         return Details(
             dict(zip(State, states.tolist(), strict=True)),

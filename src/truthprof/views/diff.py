@@ -6,11 +6,13 @@ from rich.console import Console
 from rich.text import Text
 
 from truthprof.model.comparison import Change, Comparison
+from truthprof.model.idleness import process_time
 from truthprof.model.text import printable
+from truthprof.model.vocabulary import LIVE
 from truthprof.views.captions import Code, code
 from truthprof.views.summary import Summary
 from truthprof.views.terminal import code_text, show_grid, show_summary
-from truthprof.views.wording import amount, place, plural
+from truthprof.views.wording import amount, place, plural, seconds
 
 NO_CHANGE = "no detectable change"
 _ECHOES_NAMED = 3
@@ -27,9 +29,12 @@ class ChangeCaption(NamedTuple):
 def summarise_diff(comparison: Comparison, title: str) -> Summary:
     old, new = comparison.totals
     metric = "/".join(dict.fromkeys(comparison.metrics))
-    facts = [f"{printable(metric)} {amount(old, comparison.unit)} → {amount(new, comparison.unit)}"]
+    facts = [f"{printable(metric)} {_amount(old, comparison)} → {_amount(new, comparison)}"]
     counts = f"{len(comparison.before)} against {plural(len(comparison.after), 'recording')}"
-    checks = [counts, f"{plural(comparison.comparisons, 'amount')} compared, at a 5% risk of any false alarm"]
+    checks = [
+        _basis(comparison) if comparison.pooled else counts,
+        f"{plural(comparison.comparisons, 'amount')} compared, at a 5% risk of any false alarm",
+    ]
     return Summary(printable(title), facts, checks, list(map(printable, comparison.notes)))
 
 
@@ -42,11 +47,16 @@ def conclusions(comparison: Comparison) -> list[str]:
     if not comparison.changes and not (comparison.overall and comparison.repeated):
         sentences.append(f"There is {NO_CHANGE}{' in any share' * bool(comparison.overall)}.")
     if factor := comparison.overall:
-        what = "Everything else" if comparison.changes else "The run as a whole"
+        what = "Everything else" if comparison.changes else "Everything" if comparison.pooled else "The run as a whole"
         how = f"{what} took {abs(factor - 1):.0%} {'more' if factor > 1 else 'less'}"
         machine = f", evenly, as on a machine that ran {'slower' if factor > 1 else 'faster'} overall"
-        sentences.append(f"{how}{'' if comparison.repeated else machine}.")
-    if not comparison.repeated:
+        fleet = f", evenly, as {'under more load or on slower' if factor > 1 else 'under less load or on faster'} hosts"
+        sentences.append(f"{how}{'' if comparison.repeated else fleet if comparison.pooled else machine}.")
+    if comparison.pooled:
+        sentences += ["A lasting difference in the work that the two sides were given also shows as a change."] * bool(
+            comparison.changes
+        )
+    elif not comparison.repeated:
         sentences.append("With one recording on a side, run-to-run noise is unknown. Give three a side to measure it.")
     return sentences
 
@@ -73,26 +83,42 @@ def diff_fields(comparison: Comparison) -> dict[str, Any]:
     """docs/diff.md describes each field; fields may be added, but never change."""
     changes = [_fields(change, comparison, None) for change in comparison.changes]
     changes += [_fields(echo, comparison, cause) for cause, c in enumerate(comparison.changes) for echo in c.echoes]
+    old, new = _process_times(comparison) if comparison.pooled else (None, None)
+    basis = [f"{_basis(comparison)}."] if comparison.pooled else []
     return {
         "metric": comparison.metrics[-1],
         "unit": comparison.unit,
-        "before": {"total": comparison.totals[0], "recordings": len(comparison.before)},
-        "after": {"total": comparison.totals[1], "recordings": len(comparison.after)},
+        "before": {"total": comparison.totals[0], "recordings": len(comparison.before), "process_time": old},
+        "after": {"total": comparison.totals[1], "recordings": len(comparison.after), "process_time": new},
         "noise_known": comparison.repeated,
         "compared": comparison.comparisons,
         "overall": comparison.overall,
         "changes": changes,
-        "notes": [*comparison.notes, *conclusions(comparison)],
+        "notes": [*basis, *comparison.notes, *conclusions(comparison)],
     }
+
+
+def _process_times(comparison: Comparison) -> list[float]:
+    return [float(sum(process_time(p).sum() for p in side)) for side in (comparison.before, comparison.after)]
+
+
+def _basis(comparison: Comparison) -> str:
+    old, new = map(seconds, _process_times(comparison))
+    each = "process" if comparison.metrics[0] == LIVE else "process-second"
+    return f"Amounts are per {each}, from {old} against {new} of process time"
+
+
+def _amount(value: float, comparison: Comparison) -> str:
+    """A second of a mostly idle process holds little of any one function."""
+    is_tiny = comparison.pooled and comparison.unit == "seconds" and value < 0.0009995
+    return f"{value * 1e6:.0f} µs" if is_tiny else amount(value, comparison.unit)
 
 
 def _caption(change: Change, comparison: Comparison) -> ChangeCaption:
     frame, (value, _, high) = change.frame, change.difference
-    difference = (
-        f"{'+' if value > 0 else '-'}{amount(abs(value), comparison.unit)} ±{amount(high - value, comparison.unit)}"
-    )
+    difference = f"{'+' if value > 0 else '-'}{_amount(abs(value), comparison)} ±{_amount(high - value, comparison)}"
     ratio = "new" if not change.before else "gone" if not change.after else f"{value / change.before:+.0%}"
-    amounts = f"{amount(change.before, comparison.unit)} → {amount(change.after, comparison.unit)}"
+    amounts = f"{_amount(change.before, comparison)} → {_amount(change.after, comparison)}"
     what = (
         code(frame)
         if comparison.grain == "line"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truthprof.model.arrays import Flags, Floats, Ids, first_of_each, sum_by
-from truthprof.model.origin import Origin, origin_of
+from truthprof.model.origin import Origin, origin_of_frame
 from truthprof.model.profile import Frame, Profile, Samples
 from truthprof.model.stacks import NO_STACK, look_up
 from truthprof.model.statistics import Estimate
@@ -46,7 +46,7 @@ def find(tally: Tally, limit: int | None) -> list[Finding]:
 
 def _origin(frame: Frame) -> Origin:
     """Some formats name no files. Any function in them may be the user's."""
-    return origin_of(frame.file, frame.source) if frame.file or frame.function.startswith("[") else Origin.OWN
+    return origin_of_frame(frame) if frame.file or frame.function.startswith("[") else Origin.OWN
 
 
 class Finder:

@@ -9,12 +9,18 @@ from truthprof.model.tally import Tally
 from truthprof.model.transforms import leave_out
 from truthprof.model.vocabulary import ALLOC, GC_BLAME, LIVE, PEAK, RESIDENT, Unit
 from truthprof.views.captions import Caption, Section, code
-from truthprof.views.findings import Finder, Finding
+from truthprof.views.findings import Finder, Finding, find
 from truthprof.views.wording import amount, estimated, seconds
 
 _LINES = 3
 #: Churn is worth naming from so many bytes a second, and collection from this share of the run.
 _MUCH_CHURN, _MUCH_COLLECTING = 20e6, 0.02
+#: By metric: its field in the JSON, its heading, what its total is, and what each line did.
+_POOLED = {
+    LIVE: ("holders", "Heap", "held on average, by all processes together", "held"),
+    ALLOC: ("allocators", "Allocation", "in the whole period", "allocated"),
+    GC_BLAME: ("garbage", "Who made the garbage", "of the collector's time", "to scan"),
+}
 
 
 class _Memory(NamedTuple):
@@ -26,6 +32,8 @@ class _Memory(NamedTuple):
 
 
 def sections(tally: Tally) -> list[Section]:
+    if tally.metric == "wall" and tally.whole.known.pooled:
+        return _pooled_sections(tally)
     if tally.metric != "wall" or ALLOC not in tally.whole.units:
         return []
     memory, elapsed = _examine(tally), tally.whole.elapsed
@@ -49,13 +57,12 @@ def sections(tally: Tally) -> list[Section]:
 
 
 def as_json(tally: Tally) -> dict[str, Any]:
+    if tally.whole.known.pooled:
+        return _pooled_json(tally)
     if ALLOC not in tally.whole.units:
         return {}
     totals, *groups = memory = _examine(tally)
-    lines = {
-        name: [{**finding.frame._asdict(), **finding.estimate._asdict()} for finding in findings]
-        for name, findings in zip(memory._fields[1:], groups, strict=True)
-    }
+    lines = {name: _fields(findings) for name, findings in zip(memory._fields[1:], groups, strict=True)}
     sums = {name: estimate._asdict() for name, estimate in totals.items()}
     return {"heap": {**sums, "kernel_growth": tally.whole.heap.growth, **lines}}
 
@@ -73,6 +80,36 @@ def _examine(tally: Tally) -> _Memory:
         [finding for finding in churn if finding.estimate.low > _MUCH_CHURN * profile.elapsed],
         finder.findings(tallies[GC_BLAME], _LINES),
     )
+
+
+def _examine_pooled(tally: Tally) -> dict[str, tuple[Estimate, list[Finding]]]:
+    """Peaks, leaks and churn rest on the lives of single blocks, which are not kept."""
+    tallies = [Tally(tally.whole, name) for name in _POOLED if tally.whole.has(name)]
+    return {each.metric: (each.whole_estimate(), find(each, _LINES)) for each in tallies}
+
+
+def _pooled_sections(tally: Tally) -> list[Section]:
+    return [
+        Section(title, f"{estimated(total, unit)} {about}", "", _captions(findings, doing, unit))
+        for name, (total, findings) in _examine_pooled(tally).items()
+        for unit, (_, title, about, doing) in [(tally.whole.units[name], _POOLED[name])]
+        if findings and (name != GC_BLAME or total.value > _MUCH_COLLECTING * tally.total)
+    ]
+
+
+def _pooled_json(tally: Tally) -> dict[str, Any]:
+    if not (found := _examine_pooled(tally)):
+        return {}
+    heap: dict[str, Any] = dict.fromkeys(
+        [*_POOLED, PEAK, RESIDENT, "kernel_growth", "allocators", *_Memory._fields[1:]]
+    )
+    for name, (total, findings) in found.items():
+        heap |= {name: total._asdict(), _POOLED[name][0]: _fields(findings)}
+    return {"heap": heap}
+
+
+def _fields(findings: list[Finding]) -> list[dict[str, Any]]:
+    return [{**finding.frame._asdict(), **finding.estimate._asdict()} for finding in findings]
 
 
 def _captions(findings: list[Finding], doing: str, unit: Unit) -> list[Caption]:

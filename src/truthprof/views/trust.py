@@ -35,14 +35,11 @@ def assess(tally: Tally) -> Trust:
         return Trust(count, None, None, None, profile.provenance)
     marked = np.array([frame.function == UNREAD for frame in profile.frames], bool)
     unread = profile.stacks.containing(marked)[samples.stack]
+    counts = round(observations.sum()), round(observations[unread].sum())
+    if profile.known.pooled:
+        return Trust(*counts, None, None, profile.provenance)
     late = (samples.lateness > LATE) & (observations > 0)
     # Threads that were sampled at one tick were all late together.
     _, first = np.unique(samples.start[late], return_index=True)
     delays = samples.lateness[late][first]
-    return Trust(
-        round(observations.sum()),
-        round(observations[unread].sum()),
-        round(observations[late].sum()),
-        float(delays.sum()),
-        profile.provenance,
-    )
+    return Trust(*counts, round(observations[late].sum()), float(delays.sum()), profile.provenance)

@@ -25,7 +25,8 @@ MEANINGS = {
 def seconds(value: float) -> str:
     if value < 0.9995:
         return f"{value * 1000:.{1 if value < 0.00995 else 0}f} ms"
-    return f"{value:,.{2 if value < 9.995 else 1}f} s"
+    value, unit = (value, "s") if value < 9999.95 else (value / 3600, "h")
+    return f"{value:,.{2 if value < 9.995 else 1}f} {unit}"
 
 
 def amount(value: float, unit: Unit) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truthprof.model.arrays import Flags, Floats, Ids, constant, sum_by
+from truthprof.model.profile import CELLS
 from truthprof.model.stacks import NO_STACK, Stacks, look_up
 from truthprof.model.tally import Tally
 from truthprof.model.thinning import thin
@@ -23,7 +24,7 @@ class Cells(NamedTuple):
     row: Ids
     stack: Ids
     flags: NDArray[np.uint8]
-    #: The sums of the `moments`, and then of the observations.
+    #: The sums of the `moments`, then of the observations and then, if pooled, of the swings in each of `CELLS`.
     sums: list[Floats]
 
 
@@ -43,7 +44,7 @@ def cell_columns(cells: Cells, tally: Tally, nodes: Ids, lane_of_thread: Ids) ->
     samples = tally.profile.samples
     node = np.zeros(len(tally.profile.stacks), np.int64)
     node[nodes] = np.arange(len(nodes))
-    weight, squares, by_punctual, late_squares, doubt, observations = cells.sums
+    weight, squares, by_punctual, late_squares, doubt, observations, *swings = cells.sums
     return {
         "node": look_up(node, cells.stack).astype(np.int32),
         "start": samples.start[cells.row].astype(np.float32),
@@ -55,6 +56,7 @@ def cell_columns(cells: Cells, tally: Tally, nodes: Ids, lane_of_thread: Ids) ->
             weight.astype(np.float32),
             *map(_rounded, (squares, by_punctual - weight, late_squares, doubt, observations)),
         ],
+        "swings": [swing.astype(np.float32) for swing in swings],
     }
 
 
@@ -78,14 +80,18 @@ def _thinned(tally: Tally, rows: Ids, stack: Ids, weights: Floats, budget: int) 
     flags = tally.idle[rows] * np.uint8(_IDLE) + (tally.idle_threads * np.uint8(_IN_IDLE_THREAD))[samples.thread[rows]]
     nothing = constant(0.0, len(samples))
     columns = [*(tally.moments or [weights, nothing, weights, nothing, nothing]), samples.observations]
+    columns = [column[rows] for column in columns]
+    if profile.known.pooled:
+        swings, cells = (samples.weights[tally.metric] * samples.swing)[rows], samples.cell[rows]
+        columns += [swings * (cells == cell) for cell in range(CELLS)]
     if len(rows) <= budget:
-        return Cells(rows, stack, flags, [column[rows] for column in columns])
+        return Cells(rows, stack, flags, columns)
     position = (
         (samples.start[rows] - profile.origin) / profile.elapsed if profile.known.timeline else rows / len(samples)
     )
     slot, chosen = thin((stack + 1) * _THINNED + flags, weights[rows], position, budget // 2)
     flags = flags[chosen] + np.uint8(_THINNED) * ((np.bincount(slot) > 1) & (stack[chosen] != NO_STACK))
-    return Cells(rows[chosen], stack[chosen], flags, [sum_by(slot, column[rows], 0) for column in columns])
+    return Cells(rows[chosen], stack[chosen], flags, [sum_by(slot, column, 0) for column in columns])
 
 
 def _with_fewer_stacks(cells: Cells, stacks: Stacks, budget: int) -> Cells:

@@ -9,9 +9,10 @@ import numpy as np
 from truthprof.model.activity import NAMES, Activity
 from truthprof.model.arrays import Ids, first_of_each, sum_by
 from truthprof.model.comparison import Comparison
-from truthprof.model.origin import origin_of
-from truthprof.model.profile import Frame, Known, Profile, Samples, Thread
+from truthprof.model.origin import origin_of_frame
+from truthprof.model.profile import CELLS, Frame, Known, Profile, Samples, Thread
 from truthprof.model.stacks import look_up
+from truthprof.model.statistics import student
 from truthprof.model.tally import Tally
 from truthprof.model.text import printable
 from truthprof.model.transforms import label_states
@@ -88,7 +89,8 @@ def _side_by_side(comparison: Comparison) -> Profile:
         none = np.zeros(len(weights), np.int64)
         parts.append(replace(profile.samples, thread=none, labels=none, weights=sides))
     last = profiles[-1]
-    known = Known(all(p.known.quality for p in profiles), all(p.known.sample_count for p in profiles))
+    quality, sample_count = all(p.known.quality for p in profiles), all(p.known.sample_count for p in profiles)
+    known = Known(quality, sample_count, pooled=comparison.pooled)
     units = dict.fromkeys(["after", "before"], comparison.unit)
     return Profile(
         last.title,
@@ -135,11 +137,13 @@ class _Data:
 
         return {
             "known": profile.known._asdict(),
+            # By the number of pairs of cells in use, less one.
+            "student": [student(0.975, max(used + 1, 2)) for used in range(CELLS // 2 * profile.known.pooled)],
             "files": [
                 {"path": printable(file), "place": place(file, 0), "listing": sources.get(file)} for file in files
             ],
             "functions": [
-                [printable(frame.function), files[frame.file], frame.first_line, origin_of(frame.file, frame.source)]
+                [printable(frame.function), files[frame.file], frame.first_line, origin_of_frame(frame)]
                 for frame in map(frames.__getitem__, examples)
             ],
             "meanings": MEANINGS,

@@ -38,7 +38,7 @@ const callTree = remembered((chosen, by, inverted, fold) => {
     const add = (node, counted, skips) => {
       const key = by.keys[node];
       let child = found.get(key);
-      if (!child) found.set(key, (child = { key, parent: box, depth: box.depth + 1, sums: [0, 0, 0, 0, 0, 0], members: [] }));
+      if (!child) found.set(key, (child = { key, parent: box, depth: box.depth + 1, sums: Array(SUMS).fill(0), members: [] }));
       child.members.push(node, counted);
       child.skips ||= skips;
       addSums(child.sums, 0, sums, counted);

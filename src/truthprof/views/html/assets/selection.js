@@ -4,14 +4,14 @@ const IDLE = 1, IN_IDLE_THREAD = 2, THINNED = 4;
 const currentMetric = () => data.metrics.find(({ name }) => name === state.metric) ?? data.metrics[0];
 
 const select = remembered(({ cells, unit, gap }, from, to, lanes, label, idle) => {
-  const since = from === "" ? -Infinity : +from, until = to === "" ? Infinity : +to, timed = from !== "" || to !== "";
+  const since = from === "" ? -Infinity : +from, until = to === "" ? Infinity : +to, timed = known.timeline && (from !== "" || to !== "");
   const chosenLanes = lanes && new Set(numbers(lanes));
   const labelled = label && new Set(data.labels.find(([name]) => name === label)?.[1]);
   const filtered = Boolean(timed || chosenLanes || labelled);
   const own = new Float64Array(nodeCount * SUMS), whole = new Float64Array(SUMS), one = new Float64Array(SUMS);
   whole.gap = gap;
-  const { start, duration, flags, node, sums } = cells;
-  let total = 0;
+  const shown = (whole.shown = { sums: new Float64Array(SUMS), pairs: new Set() });
+  const { start, duration, flags, node, sums, swings } = cells;
   for (let cell = 0; cell < node.length; cell++) {
     if (chosenLanes && !chosenLanes.has(cells.lane[cell])) continue;
     const inside = Math.min(start[cell] + duration[cell], until) - Math.max(start[cell], since);
@@ -20,15 +20,17 @@ const select = remembered(({ cells, unit, gap }, from, to, lanes, label, idle) =
     // A thread that is asked for by name is shown, however idle.
     const folded = !idle && flags[cell] & IDLE && !(chosenLanes && flags[cell] & IN_IDLE_THREAD);
     if (folded && flags[cell] & IN_IDLE_THREAD) continue;
-    for (let i = 0; i < SUMS; i++) one[i] = sums[i][cell] * kept;
+    for (let i = 0; i < SWINGS; i++) one[i] = sums[i][cell] * kept;
+    for (let pair = 0; pair < PAIRS; pair++) one[SWINGS + pair] = swings[2 * pair][cell] - swings[2 * pair + 1][cell];
     // A cell that stands for several is exact about its stack, but is one draw as to time, thread and labels.
     if (filtered && flags[cell] & THINNED) one[SQUARES] += one[WEIGHT] ** 2;
     addSums(whole, 0, one, 0);
     if (node[cell] < 0 || folded || (labelled && !labelled.has(cells.labels[cell]))) continue;
     addSums(own, node[cell], one, 0);
-    total += one[WEIGHT];
+    addSums(shown.sums, 0, one, 0);
+    for (let pair = 0; pair < PAIRS; pair++) if (swings[2 * pair][cell] || swings[2 * pair + 1][cell]) shown.pairs.add(pair);
   }
-  return { own, inclusive: subtreeSums(own, nodeParent), whole, total, unit, filtered };
+  return { own, inclusive: subtreeSums(own, nodeParent), whole, total: shown.sums[WEIGHT], unit, filtered };
 });
 
 const selection = () => select(currentMetric(), state.from, state.to, state.lanes, state.label, state.idle);

@@ -13,7 +13,9 @@ function amount(value, unit) {
   const fixed = (number, digits) => number.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
   if (unit === "count") return value >= 10 ? fixed(value, 0) : String(Number(value.toPrecision(2)));
   if (unit === "seconds") {
-    return value < 0.9995 ? `${fixed(value * 1000, value < 0.00995 ? 1 : 0)} ms` : `${fixed(value, value < 9.995 ? 2 : 1)} s`;
+    if (value < 0.9995) return `${fixed(value * 1000, value < 0.00995 ? 1 : 0)} ms`;
+    const [size, name] = value < 9999.95 ? [value, "s"] : [value / 3600, "h"];
+    return `${fixed(size, size < 9.995 ? 2 : 1)} ${name}`;
   }
   const power = Math.min(Math.max(Math.floor(Math.log10(value) / 3), 0), 4);
   return `${fixed(value / 1000 ** power, power ? 1 : 0)} ${["bytes", "kB", "MB", "GB", "TB"][power]}`;
