@@ -10,6 +10,7 @@ import traceback
 
 import numpy as np
 import pytest
+from harness import TRUTHPROF, eventually, finish
 from stand_ins import ACCEPT, HANG_UP, STALL, Answer, Otlp, Pyroscope, self_signed
 
 from truthprof.errors import TruthprofError
@@ -286,6 +287,22 @@ def test_a_redirect_is_not_followed(start):
     with pytest.raises(Unavailable, match="307"):
         open_push(server.url).deliver(three_services())
     assert not elsewhere.requests
+
+
+@only(Pyroscope)
+def test_an_agent_pushes_its_windows(server, lab):
+    target = lab.target("import time, work\ndef nap(): work.ready(); time.sleep(600)\nnap()")
+    server.script = [500]
+    options = ["--store", lab.folder / "store", "--window", 1, "--budget", 10, "--label", "host=h"]
+    agent = lab.start(TRUTHPROF, "agent", "--pid", target.pid, "--push", server.url, *options)
+    eventually(lambda: "nap" in server.totals("wall", "function") or agent.poll() is not None)
+    agent.terminate()
+    done = finish(agent)
+    assert done.returncode == 0, done.stderr
+    assert server.requests[0].body == server.requests[1].body
+    assert server.totals("wall", "service_name").keys() == {"app"}
+    assert server.totals("wall", "host").keys() == {"h"}
+    assert server.totals("wall", "function")["nap"] > 0
 
 
 @pytest.mark.parametrize(
