@@ -5,6 +5,7 @@ Each name is loaded when it is first used, so importing this is nearly free.
 
 TYPE_CHECKING = False  # Spares the import of typing.
 if TYPE_CHECKING:
+    from truthprof.api.offer import offer_heap
     from truthprof.api.profile import Profile, load
     from truthprof.api.recording import profile
     from truthprof.errors import TruthprofError
@@ -22,6 +23,7 @@ __all__ = [
     "label",
     "latency",
     "load",
+    "offer_heap",
     "profile",
     "progress",
 ]
@@ -35,6 +37,7 @@ _HOMES = {
     "label": "probe.labels",
     "latency": "probe.progress",
     "load": "api.profile",
+    "offer_heap": "api.offer",
     "profile": "api.recording",
     "progress": "probe.progress",
 }

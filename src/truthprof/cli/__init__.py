@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from truthprof.cli.agent import agent
 from truthprof.cli.attach import attach
 from truthprof.cli.audit import audit
 from truthprof.cli.causal import causal
@@ -13,6 +14,8 @@ from truthprof.cli.completion import completion
 from truthprof.cli.diff import diff
 from truthprof.cli.dump import dump
 from truthprof.cli.export import export
+from truthprof.cli.ingest import ingest
+from truthprof.cli.query import query
 from truthprof.cli.report import report
 from truthprof.cli.run import run
 from truthprof.cli.scale import scale
@@ -22,7 +25,23 @@ from truthprof.errors import TruthprofError
 
 
 @click.group(
-    commands=[run, attach, top, report, diff, export, dump, scale, causal, compare, audit, completion],
+    commands=[
+        run,
+        attach,
+        top,
+        report,
+        diff,
+        export,
+        dump,
+        scale,
+        causal,
+        compare,
+        audit,
+        agent,
+        query,
+        ingest,
+        completion,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="truthprof", prog_name="truthprof")

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import click
 
 from truthprof.cli.page import PageCommand, check_page, html_option, write_page
-from truthprof.cli.program import command_for, is_python, users_python
+from truthprof.cli.program import command_for, users_python
 from truthprof.cli.shared import Number, complain, require_linux
 from truthprof.errors import TruthprofError
+from truthprof.record.titles import is_python
 from truthprof.views.console import open_console
 
 if TYPE_CHECKING:

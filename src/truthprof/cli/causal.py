@@ -9,10 +9,11 @@ from typing import IO, TYPE_CHECKING
 import click
 
 from truthprof.cli.page import check_page, html_option, write_page
-from truthprof.cli.program import command_for, title_for
+from truthprof.cli.program import command_for
 from truthprof.cli.run import RunCommand, _exit_like, program_arguments
 from truthprof.cli.shared import Number, complain, require_linux
 from truthprof.errors import TruthprofError
+from truthprof.record.titles import title_for
 from truthprof.views.console import open_console
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from truthprof.cli.program import is_python
 from truthprof.errors import TruthprofError
+from truthprof.record.titles import is_python
 
 _SHUTS_OUT = re.compile(r"-[^-cmXW]*([IES])")
 _ENDS_THE_FLAGS = re.compile(r"[^-]|-$|--$|-[^-XW]*[cm]")

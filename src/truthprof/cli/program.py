@@ -1,7 +1,6 @@
 """Works out which command the arguments of `truthprof run` stand for."""
 
 import os
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 from truthprof.errors import TruthprofError
 
 _SCRIPT_SUFFIXES = (".py", ".pyw", ".pyc", ".pyz")
-_INTERPRETER = re.compile(r"python[\d.]*t?")
 
 
 def command_for(arguments: Sequence[str], is_module: bool, is_command: bool) -> list[str]:
@@ -36,23 +34,3 @@ def users_python() -> str:
         if python := shutil.which("python3", path=folder) or shutil.which("python", path=folder):
             return python
     raise TruthprofError("there is no python3 or python on PATH; name one: truthprof run -- PYTHON SCRIPT", 127)
-
-
-def is_python(command: Sequence[str]) -> bool:
-    return bool(_INTERPRETER.fullmatch(Path(command[0]).name))
-
-
-def title_for(command: Sequence[str]) -> str:
-    """The name of the script, module or command. Other arguments may be secret, and are not recorded."""
-    if is_python(command):
-        arguments = iter(command[1:])
-        for argument in arguments:
-            if argument == "-m":
-                return next(arguments, "python")
-            if argument in ("-X", "-W"):
-                next(arguments, None)
-            elif not argument.startswith("-"):
-                return Path(argument).name
-            elif argument == "-" or "c" in argument or "m" in argument:
-                break
-    return Path(command[0]).name

@@ -11,9 +11,10 @@ import click
 
 from truthprof.cli.page import PageCommand, check_page, html_option
 from truthprof.cli.probed import require_probe
-from truthprof.cli.program import command_for, is_python, title_for
+from truthprof.cli.program import command_for
 from truthprof.cli.shared import FILE, Command, complain, heap_options, recording_options, require_linux
 from truthprof.record.options import Options
+from truthprof.record.titles import is_python, title_for
 
 if TYPE_CHECKING:
     from truthprof.record.output import Output

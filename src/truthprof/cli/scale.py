@@ -7,10 +7,11 @@ import click
 
 from truthprof.cli.page import check_page, html_option, write_page
 from truthprof.cli.probed import require_probe
-from truthprof.cli.program import command_for, title_for
+from truthprof.cli.program import command_for
 from truthprof.cli.run import RunCommand, program_arguments
 from truthprof.cli.shared import Number, require_linux
 from truthprof.errors import TruthprofError
+from truthprof.record.titles import title_for
 from truthprof.views.console import open_console
 
 _ROWS_SHOWN = 12

@@ -55,13 +55,18 @@ def unit_size(text: str) -> "tuple[float, Unit]":
     raise click.BadParameter(f"{text!r} is not a time or a size, such as 10ms, us or bytes")
 
 
-def heap_mean(text: str) -> int:
+def byte_size(text: str) -> float:
     from truthprof.formats.units import parse_size
 
-    size, unit = parse_size(
-        text + ("b" if text[-1:].isdecimal() else "ib" * text.lower().endswith(("k", "m", "g")))
-    ) or (0, "")
-    if unit != "bytes" or not SMALLEST_MEAN <= size <= LARGEST_MEAN:
+    ending = "b" if text[-1:].isdecimal() else "ib" * text.lower().endswith(("k", "m", "g"))
+    size, unit = parse_size(text + ending) or (0, "")
+    if unit != "bytes":
+        raise click.BadParameter(f"{text!r} is not a size, such as 64KiB or 2GB")
+    return size
+
+
+def heap_mean(text: str) -> int:
+    if not SMALLEST_MEAN <= (size := byte_size(text)) <= LARGEST_MEAN:
         raise click.BadParameter(f"{text!r} is not a size from 1KiB to 1GiB")
     return round(size)
 

@@ -71,6 +71,11 @@ class Digest:
     def ended(self) -> float:
         return self.started + self.elapsed
 
+    @property
+    def stamp(self) -> int:
+        """The second by which stores file it."""
+        return int(self.ended)
+
     def rows(self) -> tuple[Ids, Ids]:
         """Each entry's row, and an entry of each row. A row has the metrics that come from the same samples."""
         apart = np.array([measure.name not in TIME_METRICS for measure in self.measures], bool)

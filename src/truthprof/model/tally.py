@@ -71,11 +71,11 @@ class Tally:
         if grouping not in get_args(Grouping):
             raise TruthprofError(f"cannot group by {grouping!r}, only by {', '.join(get_args(Grouping))}")
         if grouping == "state" and any(THREAD_STATE in labels for labels in self.profile.label_sets):
-            return self._label_rows(THREAD_STATE, limit)
+            return self.label_rows(THREAD_STATE, limit)
         if grouping == "state":
             return self._state_rows(limit)
         if grouping in ("label", SYSCALL, ARGUMENTS):
-            return self._label_rows(None if grouping == "label" else grouping, limit)
+            return self.label_rows(None if grouping == "label" else grouping, limit)
         if grouping == "thread":
             return self._thread_rows(limit)
         lines = first_of_each(frame.line_key for frame in frames)
@@ -128,7 +128,7 @@ class Tally:
             for key, found in _ranked(estimates, estimates[:, 0], limit)
         ]
 
-    def _label_rows(self, only: str | None, limit: int | None) -> list[Row]:
+    def label_rows(self, only: str | None, limit: int | None) -> list[Row]:
         """By one key, or else by each of the program's own: a sample then counts towards each of its labels."""
         samples, label_sets = self.profile.samples, self.profile.label_sets
         numbers: dict[tuple[str, str] | None, int] = {}

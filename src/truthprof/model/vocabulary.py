@@ -54,6 +54,9 @@ BUILT_IN_METRICS = frozenset(
 #: A smaller block counts as touched from the start.
 LARGE_BLOCK = 1 << 17
 
+#: The capture of what agents record.
+FLEET = "fleet"
+
 # Labels that the recorder sets.
 SYSCALL, ARGUMENTS = "syscall", "args"
 #: A label that is made when it is needed, from the state and the cause.

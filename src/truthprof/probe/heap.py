@@ -13,7 +13,8 @@ from .line import Line
 
 _RAW, _MEMORY, _OBJECTS = range(3)
 _LARGEST_IN_PYMALLOC = 512
-_READ_WRITE, _SHARED, _FIXED, _CLOSE_ON_EXEC = 3, 1, 0x10, 1
+_READ_WRITE, _SHARED, _FIXED = 3, 1, 0x10
+_CLOSE_ON_EXEC, _ALLOW_SEALING, _ADD_SEALS, _SEAL_SHRINK = 1, 2, 1033, 2
 
 
 def start(library: str, attached: bool = False) -> None:
@@ -23,10 +24,7 @@ def start(library: str, attached: bool = False) -> None:
     # Arrow's own allocator takes memory by the gigabyte, and would show only the line that came first.
     if "ARROW_DEFAULT_MEMORY_POOL" not in os.environ:
         os.putenv("ARROW_DEFAULT_MEMORY_POOL", "system")
-    try:  # An earlier recorder's copy has its hooks in place already.
-        hook = ctypes.PyDLL(library.rpartition("/")[2], os.RTLD_NOLOAD)
-    except OSError:
-        hook = ctypes.PyDLL(library)
+    hook = load(library)
     join = _joiner(hook)
     if join(False) and not ctypes.c_size_t.in_dll(hook, "type_offset"):
         _wrap_allocators(hook, attached)
@@ -37,6 +35,13 @@ def start(library: str, attached: bool = False) -> None:
         atexit.register(hook.leave)  # It runs last, and before the interpreter frees everything.
 
 
+def load(library: str) -> ctypes.PyDLL:
+    try:  # An earlier recorder's copy has its hooks in place already.
+        return ctypes.PyDLL(library.rpartition("/")[2], os.RTLD_NOLOAD)
+    except OSError:
+        return ctypes.PyDLL(library)
+
+
 def _joiner(hook: ctypes.PyDLL) -> Callable[[bool], bool]:
     """All that can be is done beforehand, so that a fork stays quick."""
     libc, line, place = ctypes.PyDLL(None), Line(), ctypes.c_long.in_dll(hook, "desk_address")
@@ -45,10 +50,11 @@ def _joiner(hook: ctypes.PyDLL) -> Callable[[bool], bool]:
 
     def join(forked: bool) -> bool:
         hook.leave()  # A desk that is there already was a parent's or an earlier recorder's, and is replaced.
-        if (file := libc.memfd_create(b"truthprof", _CLOSE_ON_EXEC)) < 0:
+        if (file := libc.memfd_create(b"truthprof", _CLOSE_ON_EXEC | _ALLOW_SEALING)) < 0:
             return False
         try:
             os.ftruncate(file, desk.SIZE)
+            libc.fcntl(file, _ADD_SEALS, _SEAL_SHRINK)
             flags = _SHARED | _FIXED * bool(place)
             if (address := libc.mmap(place.value or desk.ADDRESS, desk.SIZE, _READ_WRITE, flags, file, 0)) == -1:
                 return False

@@ -250,6 +250,8 @@ EXPORT bool join(void) {
     return safe;
 }
 
+EXPORT bool is_served(void) { return open_desk(); }
+
 EXPORT void look(void) { post(LOOK, NULL, 0, true); }
 
 EXPORT void leave(void) {

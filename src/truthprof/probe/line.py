@@ -13,6 +13,7 @@ LONGEST_MESSAGE = 4096
 RECORDER_VARIABLE = "TRUTHPROF_RECORDER"
 _AF_UNIX, _SOL_SOCKET, _SO_PEERCRED, _MSG_NOSIGNAL, _POLLIN = 1, 1, 17, 0x4000, 1
 _SEQPACKET = 5 | os.O_CLOEXEC | os.O_NONBLOCK
+_FAMILY = struct.pack("H", _AF_UNIX)
 _libc = ctypes.PyDLL(None)
 _thread_state = _libc.PyThreadState_Get
 _thread_state.restype = ctypes.c_void_p
@@ -22,6 +23,11 @@ _now = time.perf_counter
 def address_of(ancestor: int) -> bytes:
     """In the abstract namespace, which leaves nothing behind."""
     return b"\0truthprof/%d" % ancestor
+
+
+def agent_address(namespace: int, pid: int) -> bytes:
+    """An agent listens for each process by itself, under its id in its own PID namespace."""
+    return b"\0truthprof/agent/%d/%d" % (namespace, pid)
 
 
 def lineage(pid: int) -> list[int]:
@@ -41,14 +47,17 @@ class Line:
     def __init__(self) -> None:
         # From inside a PID namespace, the recorder cannot be seen among the ancestors.
         told = [int(pid) for pid in [os.environ.get(RECORDER_VARIABLE, "")] if pid.isdecimal()]
-        self._pid, self._addresses = os.getpid(), list(map(_packed, dict.fromkeys(lineage(os.getpid()) + told)))
+        self._pid, self._addresses = os.getpid(), list(map(address_of, dict.fromkeys(lineage(os.getpid()) + told)))
+        self._agent = _own_agent()
 
     def call(self, topic: str, message: bytes = b"", patience: float = 2.0) -> bytes:
         """The answer of the nearest recorder that has one. Empty if there is none within `patience` seconds."""
         if self._pid != os.getpid():  # A forked child has the same ancestors, and one more.
-            self._pid, self._addresses = os.getpid(), [_packed(os.getpid()), *self._addresses]
+            self._pid, self._addresses = os.getpid(), [address_of(os.getpid()), *self._addresses]
+            self._agent = _own_agent()
         request = b"%s %d %s" % (topic.encode(), _thread_state(), message)
-        for address in self._addresses:
+        for name in (*self._addresses, self._agent):
+            address = _FAMILY + name
             if (connection := _libc.socket(_AF_UNIX, _SEQPACKET, 0)) < 0:
                 break
             try:
@@ -60,8 +69,11 @@ class Line:
         return b""
 
 
-def _packed(ancestor: int) -> bytes:
-    return struct.pack("H", _AF_UNIX) + address_of(ancestor)
+def _own_agent() -> bytes:
+    try:
+        return agent_address(os.stat("/proc/self/ns/pid").st_ino, os.getpid())  # noqa: PTH116 (spares the import)
+    except OSError:
+        return agent_address(0, os.getpid())
 
 
 def _is_trusted(connection: int) -> bool:

@@ -1,7 +1,7 @@
 """The recorder's side of the memory that it shares with one process's allocator hook."""
 
-import contextlib
 import ctypes
+import fcntl
 import mmap
 import os
 import platform
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from truthprof.probe import desk
+from truthprof.record.kernel import keep_off_cpu
 
 _FUTEX, _WAIT, _WAKE, _EVERYONE = {"aarch64": 98}.get(platform.machine(), 202), 0, 1, 1 << 30
 # Only the sleep lets go of the GIL.
@@ -30,6 +31,9 @@ class Message(NamedTuple):
 class Desk:
     def __init__(self, pid: int, descriptor: int) -> None:
         with Path(f"/proc/{pid}/fd/{descriptor}").open("r+b") as file:
+            # Any other file may be one that the process could not write itself, or could cut short under us.
+            if not fcntl.fcntl(file, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
+                raise PermissionError
             self._shared = memoryview(mmap.mmap(file.fileno(), desk.SIZE))
         self._words, self._longs = self._shared.cast("I"), self._shared.cast("Q")
         start = ctypes.addressof(ctypes.c_char.from_buffer(self._shared))
@@ -81,6 +85,5 @@ class Desk:
         """On the caller's CPU, our polls would take its time, and each side would find its caches cold."""
         if cpu == self._last_cpu != self._cpu:
             self._cpu = cpu
-            with contextlib.suppress(OSError):
-                os.sched_setaffinity(0, self._cpus - {cpu} or self._cpus)
+            keep_off_cpu(cpu, self._cpus)
         self._last_cpu = cpu

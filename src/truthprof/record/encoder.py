@@ -53,7 +53,8 @@ class _Thread:
 
 
 class Encoder:
-    def __init__(self, origin: int, sources: Sources) -> None:
+    def __init__(self, origin: int, sources: Sources, sampler_numbers: Iterator[int] | None = None) -> None:
+        """`sampler_numbers` are needed where the sampler has served another encoder before."""
         self.block = Block()
         #: Source code that is in no file, such as a notebook's cells. Only what was sampled is kept.
         self.texts: Mapping[str, str] = {}
@@ -67,7 +68,7 @@ class Encoder:
         self._string_ids, self._frame_ids, self._stack_ids, self._thread_ids = (itertools.count() for _ in range(4))
         #: By the sampler's number. The file's numbers also count the event loops, which hold suspended tasks.
         self._threads: dict[int, _Thread] = {}
-        self._sampler_numbers = itertools.count()
+        self._sampler_numbers = sampler_numbers or itertools.count()
         self._loops: dict[tuple[int, int], int] = {}
         self._probed: dict[tuple[int, int], int] = {}
         self._gaps: dict[str, float] = {}

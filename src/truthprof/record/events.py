@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from truthprof.model.vocabulary import BUILT_IN_METRICS, Unit
 from truthprof.record.encoder import Encoder
-from truthprof.record.pace import ADAPTING, CHOSEN, Pace
+from truthprof.record.pace import Pace, budget_for
 from truthprof.record.probing import Attendant
 from truthprof.record.switchboard import Call, Switchboard
 from truthprof.target.code import Site
@@ -39,8 +39,8 @@ class _Process:
 
 
 class Events(Attendant):
-    def __init__(self, encoder: Encoder, switchboard: Switchboard) -> None:
-        self._encoder = encoder
+    def __init__(self, encoder: Encoder, switchboard: Switchboard, budget: float | None = None) -> None:
+        self.encoder, self._budget = encoder, budget
         self._processes: dict[int, _Process] = {}
         self._samples: deque[_Sample] = deque()
         self._units: dict[str, Unit] = {}
@@ -50,15 +50,15 @@ class Events(Attendant):
     def step(self) -> None:
         for _ in range(len(self._samples)):
             name, unit, least, (pid, tid, at, sites, labels), weight, chance = self._samples.popleft()
-            self._encoder.declare(name, unit, least)
-            self._encoder.add_figure(
-                name, self._encoder.locate(pid, tid, at, sites, labels, in_probe=True), weight, chance
+            self.encoder.declare(name, unit, least)
+            self.encoder.add_figure(
+                name, self.encoder.locate(pid, tid, at, sites, labels, in_probe=True), weight, chance
             )
 
     def finish(self) -> None:
         self.step()
         if self._overflowed:
-            self._encoder.block.notes.append(f"only the first {_MOST_EVENTS} kinds of truthprof.Event were recorded")
+            self.encoder.block.notes.append(f"only the first {_MOST_EVENTS} kinds of truthprof.Event were recorded")
 
     def _on_call(self, call: Call) -> bytes:
         began = time.monotonic_ns()
@@ -77,7 +77,7 @@ class Events(Attendant):
             )
             self._samples.append(_Sample(name, first_unit, least, where, max(amount, mean), min(amount / mean, 1)))
         if name not in process.paces:
-            process.paces[name] = Pace(least, CHOSEN if int(chosen) else ADAPTING)
+            process.paces[name] = Pace(least, budget_for(bool(int(chosen)), self._budget))
         now = time.monotonic_ns()
         return b"%r" % process.paces[name].charge(now - began + _DIALLING, now)
 

@@ -1,7 +1,6 @@
 """Finds a process's descendants, and notices when one of them becomes a Python."""
 
 import contextlib
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,9 +10,8 @@ from truthprof.record.kernel import OUR_NAME
 from truthprof.record.messages import Dropped, Watch
 from truthprof.record.sampler import describe_failure
 from truthprof.target.locate import find_runtime
-from truthprof.target.procfs import GONE, list_ids, read_stat
+from truthprof.target.procfs import GONE, Listing, read_stat
 
-_LIST_AT_LEAST_EVERY = 1.0
 #: A process is searched for an interpreter again after this share of the time since its last exec.
 _BACK_OFF, _LONGEST_BACK_OFF = 1 / 8, 1.0
 #: An exec makes a process unreadable for an instant, so a refusal counts only once it has lasted this long.
@@ -38,9 +36,7 @@ class Family:
         self._ancestor, self._members = ancestor, {ancestor}
         self._seen = outsiders
         self._candidates: dict[int, _Candidate] = {}
-        self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
-        self._newest_pid = b""
-        self._listed_at = 0.0
+        self._listing = Listing()
         self._usual_address: int | None = None
 
     def add(self, pid: int, cpu_counted: int | None) -> None:
@@ -53,16 +49,8 @@ class Family:
         self._seen.add(pid)
 
     def find_descendants(self, cpu_counted: int | None = 0) -> None:
-        now = time.monotonic()
-        newest_pid = os.pread(self._loadavg, 128, 0).split()[-1]
-        # An id is given out just before its process is listed, so look until it has stood for two rounds.
-        if newest_pid != self._newest_pid:
-            self._newest_pid, self._listed_at = newest_pid, 0
-        elif now < self._listed_at + _LIST_AT_LEAST_EVERY:
+        if (present := self._listing.if_changed()) is None:
             return
-        else:
-            self._listed_at = now
-        present = list_ids("/proc")
         parents = {}
         for pid in present - self._seen:
             with contextlib.suppress(OSError):

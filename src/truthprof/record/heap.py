@@ -1,15 +1,13 @@
 """The recorder's side of `--heap`: gives each process that calls a watcher, and writes what they find."""
 
-import subprocess
 import time
 from collections import deque
-from pathlib import Path
 
 from truthprof.errors import TruthprofError
 from truthprof.model.vocabulary import ALLOC, EARLIER, GC_BLAME
+from truthprof.record.compiler import hook_library
 from truthprof.record.encoder import Encoder
 from truthprof.record.heap_watcher import LEAST_MEAN, Allocated, Changed, Grown, HeapWatcher, News, Scanned
-from truthprof.record.hook_library import find_or_build
 from truthprof.record.options import Options
 from truthprof.record.probing import Attendant
 from truthprof.record.remote import RemoteStart
@@ -21,19 +19,6 @@ from truthprof.target.waiters import runtime_of
 #: A process that lives this long without calling has no probe.
 _TIME_TO_JOIN = 1.0
 _MOST_NOTES = 5
-
-
-def hook_library() -> Path:
-    try:
-        return find_or_build()
-    except (OSError, subprocess.CalledProcessError) as error:
-        lines = error.stderr.splitlines() if isinstance(error, subprocess.CalledProcessError) else []
-        reason = next(
-            (line for line in lines if "error" in line), f"{error}" if isinstance(error, OSError) else "it failed"
-        )
-        raise TruthprofError(
-            f"--heap needs a C compiler, once, to build its allocator hook; install gcc or set CC ({reason})"
-        ) from None
 
 
 class Heap(Attendant):

@@ -14,7 +14,7 @@ from truthprof.record.blocks import Blocks, SampledBlock
 from truthprof.record.desk import Desk, Message
 from truthprof.record.garbage import Garbage
 from truthprof.record.options import Options
-from truthprof.record.pace import ADAPTING, CHOSEN, Pace
+from truthprof.record.pace import Pace, budget_for
 from truthprof.target.code import UNREAD_SITE, Site
 from truthprof.target.linkage import Linkage
 from truthprof.target.locate import Runtime
@@ -33,6 +33,7 @@ _FOR_GROWTH, _SMALL_HEAP = 30e6, 32e6
 _POLL_EVERY, _POLL_SOON, _HIGH_MEAN = 40_000_000, 10_000_000, 1 << 21
 #: A heap that is not small is worth about this many samples.
 _FEWEST_SAMPLES = 256
+_POLL_SELDOM = 500_000_000
 _NOTICEABLE = 0.005
 
 
@@ -79,7 +80,9 @@ class HeapWatcher:
         self._desk = Desk(pid, descriptor)
         self._pages = Pages(pid)
         self.blocks = Blocks(self._pages, lambda block, at: news.append(Changed(block, at, block.held, block.touched)))
-        self._pace = Pace(options.heap_mean or LEAST_MEAN, CHOSEN if options.heap_mean else ADAPTING)
+        self._pace = Pace(options.heap_mean or LEAST_MEAN, budget_for(bool(options.heap_mean), options.budget))
+        #: An agent keeps to its budget whatever the heap does, and needs no peaks.
+        self._frugal = bool(options.budget)
         self._baseline, self._peak = read_anonymous(pid)
         self._growth = self._most_growth = self._waited = self._poll_at = 0
         self._poll_every = _POLL_EVERY
@@ -155,7 +158,7 @@ class HeapWatcher:
             if mean and size and (kind != desk.REMAPPED or self._is_anonymous(address)):
                 self._add(message)
         elif kind == desk.FREED:
-            if tid:
+            if tid and not self._frugal:
                 self._note_growth(at)
             if block := self.blocks.free(address, at):
                 self._garbage.remove(block)
@@ -193,15 +196,16 @@ class HeapWatcher:
     def _set_mean(self, now: int) -> None:
         before, self._waited = self._waited, max(self._desk.waited, self._waited)
         coarsest = self._most_growth / _FEWEST_SAMPLES if self._most_growth > _SMALL_HEAP else _COARSEST
-        mean = int(self._pace.charge(self._waited - before, now, coarsest))
+        mean = int(self._pace.charge(self._waited - before, now, math.inf if self._frugal else coarsest))
         crowding = max(len(self.blocks) - _MANY_BLOCKS, 0) // _LOT
         self._desk.set_mean(min(mean << crowding, _LARGEST_MEAN))
-        self._poll_every = _POLL_SOON if mean > _HIGH_MEAN else _POLL_EVERY
+        self._poll_every = _POLL_SELDOM if self._frugal else _POLL_SOON if mean > _HIGH_MEAN else _POLL_EVERY
 
     def _poll(self, now: int, allowance: float) -> None:
         self._poll_at = now + self._poll_every
-        self.blocks.look(now, allowance)
-        self._note_growth(now)
+        if not self._frugal:
+            self.blocks.look(now, allowance)
+            self._note_growth(now)
 
     def _note_growth(self, at: int) -> None:
         with contextlib.suppress(OSError):

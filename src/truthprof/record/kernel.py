@@ -1,5 +1,6 @@
 """The few system calls that the standard library lacks."""
 
+import contextlib
 import ctypes
 import os
 import resource
@@ -30,6 +31,12 @@ def remove_timer_slack() -> None:
 def adopt_orphans() -> None:
     """Keep descendants in our tree when their parents end, so that they are found and Yama lets us read them."""
     checked(libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+
+
+def keep_off_cpu(cpu: int, cpus: set[int]) -> None:
+    """Run on the others of `cpus`, if there are any."""
+    with contextlib.suppress(OSError):
+        os.sched_setaffinity(0, cpus - {cpu} or cpus)
 
 
 def allow_many_files() -> None:

@@ -26,6 +26,21 @@ class Stop(NamedTuple):
     """Sample no more. The sampler answers with the same, after its last batch."""
 
 
+class Turn(NamedTuple):
+    """Watch these for so long, at so many instants. The answer to the `Stop` that ends it is `TurnEnded`."""
+
+    watches: list[Watch]
+    length: int
+    ticks: int
+
+
+class TurnEnded(NamedTuple):
+    #: The time that its samples stand for, and the time that they took.
+    covered: int
+    spent: int
+    ticks: int
+
+
 class Launched(NamedTuple):
     pid: int
 
@@ -83,8 +98,8 @@ class Delivery(NamedTuple):
     sampler_cpu: int
 
 
-Order = Watch | Forward | Stop
-Report = Launched | Delivery | Dropped | Failed | Stop
+Order = Watch | Forward | Stop | Turn
+Report = Launched | Delivery | Dropped | Failed | Stop | TurnEnded
 
 
 class Link:

@@ -66,6 +66,12 @@ class Onlooker:
             self._due = now + int(2 * random.random() * max(period, _WITHOUT_TASKS * (not found), self._cost / budget))
         return max(self._due - time.monotonic_ns(), 0) / 1e9
 
+    def look_at_tasks(self) -> None:
+        """For a caller that keeps its own schedule."""
+        for pid, process in self._processes.items():
+            with contextlib.suppress(OSError):
+                self._look_at_tasks(pid, process)
+
     def _look_at_memory(self, pid: int, process: _Process, now: int) -> None:
         resident, peak = read_resident(pid)
         if process.peak is not None and peak > max(process.peak, resident) * (1 + _NOTICEABLE):  # Between two looks.

@@ -35,6 +35,8 @@ class Options(NamedTuple):
     callers: bool = False
     #: The functions whose every call is timed.
     trace: tuple[str, ...] = ()
+    #: The share of each process's time that an agent may take.
+    budget: float | None = None
 
     @property
     def samples_heap(self) -> bool:

@@ -21,6 +21,16 @@ class Budget(NamedTuple):
 ADAPTING, CHOSEN = Budget(0.006, 0.003, 2e6), Budget(0.4, 0.4, 2e9)
 
 
+#: Of an agent's budget for a process, what each of its two probes may take.
+PROBE_SHARE = 0.25
+
+
+def budget_for(chosen: bool, agent_budget: float | None) -> Budget:
+    if agent_budget:
+        return ADAPTING._replace(early=agent_budget * PROBE_SHARE, lasting=agent_budget * PROBE_SHARE)
+    return CHOSEN if chosen else ADAPTING
+
+
 class Pace:
     """The mean depends on the past alone, so each sample's weight is unbiased however it moves."""
 

@@ -11,7 +11,7 @@ from truthprof.model.vocabulary import State
 from truthprof.record.capture import Capture
 from truthprof.record.counters import CountingTimers, available_counters
 from truthprof.record.extras import Wishes
-from truthprof.record.messages import Batch, Delivery, Dropped, Forward, Link, Stop, Watch
+from truthprof.record.messages import Batch, Delivery, Dropped, Forward, Link, Order, Stop, Watch
 from truthprof.record.options import Options
 from truthprof.record.preempt import refuse_real_time
 from truthprof.record.process import Elsewhere, WatchedProcess
@@ -23,7 +23,7 @@ from truthprof.target.threadstates import RuntimeLost
 
 _DELIVER_EVERY = 200_000_000
 #: The timer's interrupt, which is charged to the thread that it lands on, not to us.
-_INTERRUPT_COST = 10_000
+INTERRUPT_COST = 10_000
 #: The recorder's, which it must keep up with. It is reckoned at a third, since it falls on another CPU.
 _UNWINDING_COST = 100_000
 #: Time in the run queue, for each unit of time on a CPU.
@@ -113,7 +113,7 @@ class Sampler:
         before, self._own_cpu = self._own_cpu, time.thread_time_ns()
         # Threads that run side by side share the cost of a tick.
         running = [sample[3] for sample in self._batch.samples].count(State.RUNNING)
-        cost = (self._own_cpu - before) / max(self._ticks, running) + _INTERRUPT_COST
+        cost = (self._own_cpu - before) / max(self._ticks, running) + INTERRUPT_COST
         cost += _UNWINDING_COST * self._options.native
         if self._deliver_at:  # The first tick finds every thread and all their code, and is no guide.
             self._cost += (cost - self._cost) * min(1, self._ticks / 20)
@@ -133,7 +133,7 @@ class Sampler:
         while self._dropped:
             self._link.sampler_end.send(self._dropped.pop())
 
-    def _obey(self, order: Watch | Forward | Stop) -> None:
+    def _obey(self, order: Order) -> None:
         match order:
             case Watch():
                 try:
@@ -146,10 +146,13 @@ class Sampler:
             case Forward():
                 self._forward(order)
             case Stop():
-                while self._processes:
-                    self._processes.pop().finish(self._until)
-                self._deliver()
+                self._finish()
                 self._link.sampler_end.send(order)
+
+    def _finish(self) -> None:
+        while self._processes:
+            self._processes.pop().finish(self._until)
+        self._deliver()
 
     def _drop(self, process: WatchedProcess, failure: Exception, at: int) -> None:
         process.finish(at)

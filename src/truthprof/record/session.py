@@ -12,11 +12,12 @@ from truthprof.formats.tprof.schema import Facts, encode_text
 from truthprof.formats.tprof.writer import Writer
 from truthprof.model.text import printable
 from truthprof.model.vocabulary import TASK_WALL
+from truthprof.probe.line import address_of
 from truthprof.record.attendants import attendants_for
 from truthprof.record.counters import SWITCHES, available_counters
 from truthprof.record.encoder import Encoder
 from truthprof.record.family import Family
-from truthprof.record.kernel import adopt_orphans, allow_many_files
+from truthprof.record.kernel import adopt_orphans, allow_many_files, keep_off_cpu
 from truthprof.record.launch import FORWARDED, Inheritance
 from truthprof.record.messages import Delivery, Dropped, Failed, Forward, Launched, Link, Order, Report, Stop, Watch
 from truthprof.record.onlooker import Onlooker
@@ -79,7 +80,8 @@ class Session:
         except OSError as error:
             raise TruthprofError(f"cannot write {output.path}: {error.strerror}") from None
         attached = program if isinstance(program, int) else None
-        self._switchboard = Switchboard(attached or os.getpid(), options.priority)
+        self._switchboard = Switchboard(options.priority)
+        self._switchboard.listen(ancestor := attached or os.getpid(), address_of(ancestor))
         self._attendants = attendants_for(options, self.encoder, self._switchboard, attached)
         self.plans = {name: plan for attendant in self._attendants for name, plan in attendant.plans.items()}
         self._link = Link()
@@ -295,5 +297,4 @@ class Session:
         """The sampler's CPU is the one that the program is using."""
         if cpu != self._sampler_cpu:
             self._sampler_cpu = cpu
-            with contextlib.suppress(OSError):
-                os.sched_setaffinity(0, self._cpus - {cpu} or self._cpus)
+            keep_off_cpu(cpu, self._cpus)

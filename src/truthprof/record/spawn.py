@@ -21,12 +21,13 @@ from truthprof.record.priority import become_punctual
 from truthprof.record.probing import Plans, probe_environment
 from truthprof.record.registers import choose_method
 from truthprof.record.sampler import Sampler
+from truthprof.record.turns import TurnSampler
 
 
 def spawn_sampler(
     link: Link, options: Options, program: Sequence[str] | int, inheritance: Inheritance, plans: Plans
 ) -> int:
-    """`program` is a command to launch, or the id of a process that runs already."""
+    """`program` is a command to launch, or the id of a process that runs already. With a budget it is ignored."""
     if pid := os.fork():
         link.sampler_end.close()
         return pid
@@ -60,4 +61,5 @@ def _serve(link: Link, options: Options, program: Sequence[str] | int, inheritan
     allow_many_files()
     gc.freeze()
     become_punctual(options.priority)
-    Sampler(link, capture, options, native, functools.partial(forward_unless_received, pid)).serve()
+    kind = TurnSampler if options.budget else Sampler
+    kind(link, capture, options, native, functools.partial(forward_unless_received, pid)).serve()

@@ -1,6 +1,7 @@
 """Answers the calls that probes make through `probe.line`, in a thread of its own, while the caller stands still."""
 
 import contextlib
+import os
 import selectors
 import socket
 import struct
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from truthprof.errors import TruthprofError
-from truthprof.probe.line import LONGEST_MESSAGE, address_of, lineage
+from truthprof.probe.line import LONGEST_MESSAGE, lineage
 from truthprof.record.options import Priority
 from truthprof.record.priority import become_punctual
 from truthprof.target.memory import Unreadable
@@ -35,57 +36,76 @@ Handler = Callable[[Call], bytes]
 
 
 class Switchboard:
-    def __init__(self, ancestor: int, priority: Priority) -> None:
-        """Serves `ancestor` and its descendants. Their calls wait until `start`."""
+    def __init__(self, priority: Priority) -> None:
+        """Calls wait until `start`."""
         self.handlers: dict[str, Handler] = {}
-        self._ancestor, self._priority, self._family = ancestor, priority, set[int]()
+        #: By the process whose family each is for.
+        self.listening: dict[int, socket.socket] = {}
+        self._priority, self._family = priority, set[int]()
         self._closing = False
-        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._selector = selectors.EpollSelector()  # It heeds a socket that is added during a wait.
         self._thread = threading.Thread(target=self._serve, daemon=True)
-        #: False if another recorder has the same family.
-        self.listening = False
-        with contextlib.suppress(OSError):
-            self._socket.bind(address_of(ancestor))
-            self._socket.listen(socket.SOMAXCONN)
-            self.listening = True
+        self._alarm = os.eventfd(0)
+        self._selector.register(self._alarm, selectors.EVENT_READ)
+
+    def listen(self, ancestor: int, address: bytes) -> None:
+        """Serves `ancestor` and its descendants, unless another recorder has the address."""
+        listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+        try:
+            listener.bind(address)
+            listener.listen(socket.SOMAXCONN)
+        except OSError:
+            listener.close()
+            return
+        self.listening[ancestor] = listener
+        self._selector.register(listener, selectors.EVENT_READ, (listener, ancestor))
+
+    def hang_up(self, ancestor: int) -> None:
+        if listener := self.listening.pop(ancestor, None):
+            self._selector.unregister(listener)
+            listener.shutdown(socket.SHUT_RDWR)  # The sampler may have a copy.
+            listener.close()
 
     def start(self) -> None:
-        if self.listening:
-            self._thread.start()
+        self._thread.start()
 
     def close(self) -> None:
         """Returns when no handler is running, or will run."""
+        if self._closing:
+            return
+        self._closing = True
+        os.eventfd_write(self._alarm, 1)
         if self._thread.is_alive():
-            self._closing = True
-            self._socket.shutdown(socket.SHUT_RDWR)
             self._thread.join()
-        self._socket.close()
+        for ancestor in list(self.listening):
+            self.hang_up(ancestor)
+        for key in self._selector.get_map().values():
+            if key.data:
+                key.data[0].close()
+        self._selector.close()
+        os.close(self._alarm)
 
     def _serve(self) -> None:
         become_punctual(self._priority)  # The threads that handlers start inherit it.
         # A caller may lose the GIL before it speaks, to another that then waits for us. So none is waited for.
-        with selectors.PollSelector() as selector:
-            selector.register(self._socket, selectors.EVENT_READ)
-            while not self._closing:
-                for key, _ in selector.select():
-                    with contextlib.suppress(*_FAILED_CALLS):
-                        if key.data:
-                            with selector.unregister(key.fileobj).data as connection:
-                                self._answer(connection)
-                        else:
-                            self._admit(selector, self._socket.accept()[0])
-            for key in selector.get_map().values():
-                if key.data:
-                    key.data.close()
+        while not self._closing:
+            for connection, ancestor in [key.data for key, _ in self._selector.select() if key.data]:
+                with contextlib.suppress(*_FAILED_CALLS):
+                    if ancestor:
+                        self._admit(connection.accept()[0], ancestor)
+                    else:
+                        self._selector.unregister(connection)
+                        with connection:
+                            self._answer(connection)
 
-    def _admit(self, selector: selectors.BaseSelector, connection: socket.socket) -> None:
+    def _admit(self, connection: socket.socket, ancestor: int) -> None:
         if (pid := _caller(connection)) not in self._family:
-            if self._ancestor not in lineage(pid):
+            if ancestor not in lineage(pid):
                 connection.close()
                 return
             self._family = {pid, *self._family} if len(self._family) < _MOST_KNOWN else {pid}
             sys.setswitchinterval(_SWITCH_INTERVAL)
-        selector.register(connection, selectors.EVENT_READ, connection)
+        self._selector.register(connection, selectors.EVENT_READ, (connection, 0))
 
     def _answer(self, connection: socket.socket) -> None:
         topic, state, message = connection.recv(LONGEST_MESSAGE).split(b" ", 2)

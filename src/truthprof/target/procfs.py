@@ -1,5 +1,6 @@
 """What /proc says about a process as a whole."""
 
+import math
 import os
 import re
 import time
@@ -82,6 +83,25 @@ def seconds_since_boot() -> float:
 
 def list_ids(folder: str) -> set[int]:
     return {int(name) for name in os.listdir(folder) if name.isdigit()}  # noqa: PTH208 (five times faster)
+
+
+class Listing:
+    """Lists the processes only when there may be a new one, or a second has passed."""
+
+    def __init__(self) -> None:
+        self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
+        self._newest_pid, self._listed_at = b"", -math.inf
+
+    def if_changed(self) -> set[int] | None:
+        newest_pid, now = os.pread(self._loadavg, 128, 0).split()[-1], time.monotonic()
+        # An id is given out just before its process is listed, so look until it has stood for two rounds.
+        if newest_pid != self._newest_pid:
+            self._newest_pid, self._listed_at = newest_pid, -math.inf
+        elif now < self._listed_at + 1:
+            return None
+        else:
+            self._listed_at = now
+        return list_ids("/proc")
 
 
 def process_cpu_clock(pid: int) -> int:

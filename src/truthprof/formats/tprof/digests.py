@@ -31,6 +31,7 @@ def write_digest(digest: Digest, descriptor: int) -> None:
             digest.dropped,
             provenance.cost,
             provenance.kernel_gap,
+            provenance.thinning,
         ),
         notes=list(provenance.notes),
         pythons=[(0, version) for version in provenance.pythons],
@@ -90,7 +91,9 @@ def digest_from(contents: Contents, facts: DigestFacts) -> Digest:
         measures,
         keys.astype(np.int64),
         sums,
-        Provenance(contents.facts.capture, pythons, facts.kernel_gap, facts.cost, contents.finished, notes),
+        Provenance(
+            contents.facts.capture, pythons, facts.kernel_gap, facts.cost, contents.finished, notes, facts.thinning
+        ),
         [strings[key] for key in facts.process_keys],
         facts.dropped,
     )

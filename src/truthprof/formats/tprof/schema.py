@@ -52,6 +52,7 @@ class DigestFacts(msgspec.Struct):
     dropped: int
     cost: float | None
     kernel_gap: float | None
+    thinning: int = 1
 
 
 class Block(msgspec.Struct, omit_defaults=True):
