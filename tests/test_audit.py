@@ -82,7 +82,8 @@ def test_a_broken_profiler_is_caught(lab, fault, case, seconds, bias):
     ],
 )
 def test_real_peers(lab, name, case, bias):
-    pythons = ["--python", sys.executable, *["--python", interpreter("3.15")] * name.startswith("cpython")]
+    version = {"austin": "3.13", "cpython": "3.15", "cpython-blocking": "3.15"}.get(name)
+    pythons = ["--python", interpreter(version) if version else sys.executable]
     (profiler,) = audit(
         lab, "--profiler", name, *pythons, *["--runs", 2] * (not bias), cases=[case], seconds=1 if bias else 0.4
     )

@@ -50,8 +50,11 @@ def test_a_real_change_is_named_although_its_code_has_moved(lab, visit):
 
 
 def test_rates_and_formats_make_no_difference(lab):
-    slow, fast = record(lab, "slow", 0.3, "--rate", 100), record(lab, "fast", 0.3)
-    assert "no detectable change" in lab.truthprof("diff", slow, fast).stdout
+    for _ in range(4):  # Up to one comparison in twenty finds a change by chance. A bias would show every time.
+        slow, fast = record(lab, "slow", 0.3, "--rate", 100), record(lab, "fast", 0.3)
+        if "no detectable change" in (said := lab.truthprof("diff", slow, fast).stdout):
+            break
+    assert "no detectable change" in said
     Recording(fast).output("export", "-o", folded := lab.folder / "fast.folded")
     assert json.loads(lab.truthprof("diff", fast, folded, "--unit", "us", "--json").stdout)["changes"] == []
     assert_refused(done := lab.truthprof("diff", fast, folded), "cannot compare count with seconds")

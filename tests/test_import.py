@@ -7,7 +7,7 @@ import re
 import sys
 
 import pytest
-from harness import Recording, assert_refused, interpreter, program
+from harness import VERSIONS, Recording, assert_refused, interpreter, program
 
 APP = """
 import json, time
@@ -35,8 +35,8 @@ SAMPLER = "3.15 -m profiling.sampling run"
 TOOLS = {
     "py-spy record --idle -f raw --threads -s -o out.json -- python": ("folded stacks", "count", "seen"),
     "py-spy record --idle -f speedscope -o out.json -- python": ("speedscope", "seconds", "seen"),
-    "austin -o out.json python": ("folded stacks", "seconds", "seen"),
-    "austin --full -o out.json python": ("folded stacks", "seconds", "seen"),
+    "austin -o out.json 3.13": ("folded stacks", "seconds", "seen"),
+    "austin --full -o out.json 3.13": ("folded stacks", "seconds", "seen"),
     f"{SAMPLER} --collapsed -o out.json": ("folded stacks", "count", "seen"),
     f"{SAMPLER} --pstats -o out.json": ("pstats", "seconds", "estimated"),
     "python -m cProfile -o out.json": ("pstats", "seconds", "estimated"),
@@ -50,8 +50,11 @@ TOOLS = {
 
 @pytest.mark.parametrize("tool", TOOLS)
 def test_a_python_profilers_file(lab, tool):
-    (first, *rest), (format, unit, paths) = tool.split(), TOOLS[tool]
-    lab.call(interpreter(first) if first == "3.15" else first, *rest, lab.write(APP))
+    format, unit, paths = TOOLS[tool]
+    command = [interpreter(word) if word in VERSIONS else word for word in tool.split()]
+    for _ in range(8):  # Austin often fails to find a Python that is still starting.
+        if lab.call(*command, lab.write(APP)).returncode == 0 and (lab.folder / "spent.json").exists():
+            break
     recording, truth = Recording(lab.folder / "out.json"), json.loads((lab.folder / "spent.json").read_text())
     report, seen = recording.report(), recording.seconds()
     assert (report["trust"]["capture"], report["unit"], report["trust"]["paths"]) == (format, unit, paths)

@@ -123,7 +123,9 @@ def real(tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp("pooled"))
     lab.write(SERVICE, "service.py")
     profile = load(
-        lab.profile("from service import *\nthreading.Thread(target=tidy, daemon=True).start()\nmain()", "--heap", "--rate", 500).path
+        lab.profile(
+            "from service import *\nthreading.Thread(target=tidy, daemon=True).start()\nmain()", "--heap", "--rate", 500
+        ).path
     )
     random, count = np.random.default_rng(0), len(profile.samples)
     samples = replace(profile.samples, cell=random.integers(CELLS, size=count), swing=np.full(count, 0.97))

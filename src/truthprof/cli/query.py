@@ -37,7 +37,7 @@ def query(
     from truthprof.views.groups import show_groups
     from truthprof.views.screen import show_first_screen
 
-    question = Question(since or 0, until or time.time() + 86400, labels, by or ["service"])
+    question = Question(since or 0, until or time.time() + 86400, labels, list(dict.fromkeys(["service", *by])))
     if question.since >= question.until:
         raise click.UsageError("--since must be before --until")
     source, title = open_store(store), " ".join(["fleet", *(f"{key}={value}" for key, value in labels.items())])

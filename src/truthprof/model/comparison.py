@@ -203,7 +203,7 @@ class _Search:
         weights = profile.weights(metric)
         variance = variances(profile.samples, weights) * profile.known.sample_count
         running = profile.samples.state != State.WAITING
-        sums = []
+        sums: list[Floats] = []
         for own, own_variance in [(weights, variance), (weights * running, variance * running)]:
             parts = window_parts(profile.samples, own) if profile.known.pooled else ()
             sums += map(profile.by_stack, chain([own, own_variance], parts))

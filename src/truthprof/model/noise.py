@@ -71,7 +71,7 @@ def window_contrasts(parts: Floats, time: Floats) -> Floats:
     """
     amount, shares = parts[CELLS:].sum(axis=0), time / time[CELLS:].sum()
     excess = parts - np.multiply.outer(shares, amount)
-    pairs = np.count_nonzero(time[CELLS:])
+    pairs = int(np.count_nonzero(time[CELLS:]))
     return np.concatenate([excess[:CELLS:2] - excess[1:CELLS:2], excess[CELLS:] * (pairs / max(pairs - 1, 1)) ** 0.5])
 
 
