@@ -30,7 +30,7 @@ from servers import debian_servers
 SERVICE = ROOT / "tests/programs/service.py"
 FUNCTIONS = ("parse", "render", "save", "rest")
 #: Of each version, the factor by which `parse` is slower. Each host has five processes, and a budget of its own.
-VERSIONS, BUDGETS = {"1": 1, "2": 1.3}, (0.05, 0.1, 0.2, 0.5)
+VERSIONS, BUDGETS = {"1": 1, "2": 1.5}, (0.05, 0.1, 0.2, 0.5)
 HOSTS, SERVICES_ON_A_HOST = 1000, 3
 
 

@@ -9,6 +9,29 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+#: The tests of these files compare times, so `tools/test` runs them one at a time.
+TIMED = {
+    "blame",
+    "causal",
+    "compare",
+    "injection",
+    "lines",
+    "native",
+    "scale",
+    "tasks",
+    "virtual_time",
+    "waits",
+    "weights",
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in TIMED:
+            item.add_marker("timed")
+
+
 @pytest.fixture
 def lab(tmp_path):
     lab = Lab(tmp_path)

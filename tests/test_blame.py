@@ -202,6 +202,7 @@ def test_on_a_flask_server_the_culprits_come_before_their_victims(lab, visit):
         while not done.is_set():
             opener.open(f"http://127.0.0.1:{port}/{path}").read()
 
+    opener.open(f"http://127.0.0.1:{port}/ping").read()  # Its start-up is not to be part of the three seconds.
     clients = [threading.Thread(target=load, args=[path]) for path in ["report", "hog", *["item", "ping"] * 3]]
     for client in clients:
         client.start()

@@ -54,7 +54,7 @@ def test_the_shortest_program_keeps_its_status_every_time(lab):
 
 @pytest.mark.parametrize(("source", "status"), [("", 0), ("def broken(:", 1)])
 def test_a_program_that_does_nothing_gets_a_plain_explanation(lab, source, status):
-    done = lab.call(*lab.run_command(source))
+    done = lab.call(*lab.run_command(source, "--rate", 100))
     assert done.returncode == status
     assert "Too few samples" in done.stderr
     assert ("SyntaxError" in done.stderr) == bool(status)

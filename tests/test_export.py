@@ -101,9 +101,9 @@ def test_callgrind_annotate(lab, recording, exported):
     assert not done.stderr
 
 
-def test_the_firefox_profiler(lab, recording, exported):
+def test_the_firefox_profiler(lab, recording, exported, tmp_path_factory):
     command = [viewer("bin/node"), viewer("node_modules/.bin/profiler-cli")]
-    lab.environment["PROFILER_CLI_SESSION_DIR"] = str(lab.folder / "s")
+    lab.environment["PROFILER_CLI_SESSION_DIR"] = str(tmp_path_factory.mktemp("s"))  # A socket's path must be short.
     try:
         assert "Session started" in lab.call(*command, "load", exported("firefox")).stdout
         threads = [

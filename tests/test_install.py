@@ -1,16 +1,15 @@
 """The package does its main job when installed away from the checkout."""
 
 import shutil
-import sys
 
 import pytest
-from harness import ROOT, SCRIPTS
+from harness import ROOT, SCRIPTS, interpreter
 
 UV = SCRIPTS / "uv"
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git URL"])
-def test_an_installed_copy_profiles_a_program(lab, origin):
+@pytest.mark.parametrize(("origin", "version"), [("wheel", "3.15"), ("wheel", "3.11.0"), ("git URL", "3.15")])
+def test_an_installed_copy_profiles_a_program(lab, origin, version):
     def call(*command):
         done = lab.call(*command)
         assert done.returncode == 0, done.stderr
@@ -21,14 +20,14 @@ def test_an_installed_copy_profiles_a_program(lab, origin):
     for name in ["pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"]:
         shutil.copy(ROOT / name, copy)
     if origin == "wheel":
-        call(UV, "build", "--python", sys.executable, "--out-dir", "dist", copy)
+        call(UV, "build", "--python", interpreter(version), "--out-dir", "dist", copy)
         (package,) = lab.folder.glob("dist/*.whl")
     else:
         for command in [["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "All"]]:
             call("git", "-C", copy, *command)
         package = f"git+{copy.as_uri()}"
         lab.environment["CC"] = "no-such-compiler"
-    call(UV, "venv", "--python", sys.executable, "installed")
+    call(UV, "venv", "--python", interpreter(version), "installed")
     call(UV, "pip", "install", "--python", "installed/bin/python", package)
     shutil.rmtree(copy)
     shutil.copy(ROOT / "examples/orders.py", lab.folder)

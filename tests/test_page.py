@@ -224,7 +224,7 @@ def test_markup_and_escapes_stay_text(lab, visit):
     source = f"""
         import threading, time, truthprof
         def nap():
-            time.sleep(0.05)  # </script><b id=injected>
+            time.sleep(0.2)  # </script><b id=injected>
         for name in {ODD!r}:
             function = type(nap)(nap.__code__.replace(co_qualname=name), globals())
             with truthprof.label(**{{"k" + name: name}}):

@@ -85,8 +85,8 @@ def test_modules_that_come_and_go_never_end_sampling(lab, python):
     recording = lab.profile(
         """
         import gc, itertools, time, work
-        end = time.monotonic() + 1
-        for n in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
+        end = time.process_time() + 1
+        for n in itertools.takewhile(lambda _: time.process_time() < end, itertools.count()):
             exec(compile(f"def made_{n}():\\n for _ in range(9000): pass\\nmade_{n}()", f"gone_{n}.py", "exec"), {})
             gc.collect(0)
         def last(): work.spin(0.1)

@@ -165,7 +165,7 @@ def test_native_time_is_told_from_the_interpreters(lab, python):
     recording = lab.profile(source, python=python)
     native, cpu = recording.seconds("--metric", "native"), recording.seconds("--metric", "cpu")
     assert native["hashes"] > 0.9 * cpu["hashes"] and native.get("interprets", 0) == 0
-    assert "running native code" in recording.done.stderr
+    assert "running native code" in recording.output("report", "--metric", "cpu")
 
 
 def test_the_peak_of_resident_memory_however_brief(lab, visit):

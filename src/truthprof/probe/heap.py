@@ -14,7 +14,7 @@ from .line import Line
 _RAW, _MEMORY, _OBJECTS = range(3)
 _LARGEST_IN_PYMALLOC = 512
 _READ_WRITE, _SHARED, _FIXED = 3, 1, 0x10
-_CLOSE_ON_EXEC, _ALLOW_SEALING, _ADD_SEALS, _SEAL_SHRINK = 1, 2, 1033, 2
+_CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
 
 
 def start(library: str, attached: bool = False) -> None:
@@ -54,7 +54,7 @@ def _joiner(hook: ctypes.PyDLL) -> Callable[[bool], bool]:
             return False
         try:
             os.ftruncate(file, desk.SIZE)
-            libc.fcntl(file, _ADD_SEALS, _SEAL_SHRINK)
+            libc.fcntl(file, desk.ADD_SEALS, desk.SEAL_SHRINK)
             flags = _SHARED | _FIXED * bool(place)
             if (address := libc.mmap(place.value or desk.ADDRESS, desk.SIZE, _READ_WRITE, flags, file, 0)) == -1:
                 return False

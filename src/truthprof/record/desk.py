@@ -32,7 +32,7 @@ class Desk:
     def __init__(self, pid: int, descriptor: int) -> None:
         with Path(f"/proc/{pid}/fd/{descriptor}").open("r+b") as file:
             # Any other file may be one that the process could not write itself, or could cut short under us.
-            if not fcntl.fcntl(file, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
+            if not fcntl.fcntl(file, desk.GET_SEALS) & desk.SEAL_SHRINK:
                 raise PermissionError
             self._shared = memoryview(mmap.mmap(file.fileno(), desk.SIZE))
         self._words, self._longs = self._shared.cast("I"), self._shared.cast("Q")

@@ -23,6 +23,7 @@ _RESCAN_EVERY = 1_000_000_000
 #: A thread that does this much work unseen while parked is not parked again for a while.
 _MISSED_WORK, _PROBATION = 250_000, 5_000_000_000
 _TICKS_TO_FIND_MAIN_STATE = 50
+_TRIES_TO_NAME = 8
 
 Elsewhere = list[tuple[int, int, "WatchedProcess", WatchedThread]]
 
@@ -170,11 +171,14 @@ class WatchedProcess:
     def _name(self, thread: WatchedThread) -> None:
         with contextlib.suppress(*GONE):
             known = self._names.get(thread.number)
-            name = self.target.name_of(thread.thread) or known or thread.thread.task.name()
+            own = self.target.name_of(thread.thread)
+            name = own or known or thread.thread.task.name()
             if name != known:
                 self._batch.names.append((thread.number, name))
-            # A thread that has no frames yet is asked again at its next sample.
-            if known or set(thread.thread.reader.sites[:4]) - {None, UNREAD_SITE} or not thread.thread.reader.states:
+            # A thread that is only starting does not show its name yet, so it is asked again at its next samples.
+            reader = thread.thread.reader
+            thread.tries_to_name += bool(set(reader.sites[:4]) - {None, UNREAD_SITE} or not reader.states)
+            if own or known or thread.tries_to_name >= _TRIES_TO_NAME:
                 self._names[thread.number] = name
 
     def _park_idle_threads(self, tick: Tick) -> None:

@@ -11,6 +11,7 @@ from truthprof.target.procfs import read_stat, seconds_since_boot
 
 _LONGEST_LINE = 400
 _CLOCK_MARGIN = 1.0
+_O_PATH = 0o10000000  # Some builds of Python lack the name.
 
 
 class _View(NamedTuple):
@@ -30,7 +31,7 @@ class Sources:
             boot = time.time() - seconds_since_boot()
             trusted_until = boot + read_stat(pid).started + _CLOCK_MARGIN if ran_before else float("inf")
             cwd = Path(f"/proc/{pid}/cwd").readlink()
-            self._views[pid] = _View(os.open(f"/proc/{pid}/root", os.O_PATH), cwd, trusted_until)
+            self._views[pid] = _View(os.open(f"/proc/{pid}/root", _O_PATH), cwd, trusted_until)
 
     def remove_process(self, pid: int) -> None:
         if view := self._views.pop(pid, None):

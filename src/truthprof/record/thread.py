@@ -44,7 +44,7 @@ class WatchedThread:
         self.number = number
         self.last: Sighting | None = None
         self._before_last: Sighting | None = None
-        self.idle_ticks = 0
+        self.idle_ticks = self.tries_to_name = 0
         self.ran_since_report = False
         self._schedstat, self._reader = thread.task.schedstat, thread.reader
         target, self._capture, self._batch, contention, wishes = setting

@@ -11,6 +11,7 @@ from typing import NamedTuple
 GONE = (FileNotFoundError, ProcessLookupError)
 _RESIDENT = re.compile(rb"\nVmHWM:\s*(\d+) kB\nVmRSS:\s*(\d+)")
 _ANONYMOUS = re.compile(_RESIDENT.pattern + rb" kB\n.*\nRssFile:\s*(\d+)")
+_CLOCK_BOOTTIME = 7  # Some builds of Python lack the name.
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -78,7 +79,7 @@ def namespace_ids(pid: int) -> list[int]:
 
 
 def seconds_since_boot() -> float:
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
+    return time.clock_gettime(_CLOCK_BOOTTIME)
 
 
 def list_ids(folder: str) -> set[int]:
