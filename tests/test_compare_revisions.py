@@ -89,6 +89,7 @@ def test_each_side_imports_its_own_code_however_the_project_is_installed(project
     assert "Uncommitted changes are on neither side" in done.stdout and "its own pkg" in done.stdout
 
 
+@pytest.mark.timed
 def test_a_new_benchmark_finds_what_an_uncommitted_edit_changed(project):
     project.write(PACKAGE.format("edited", 0.4), "src/pkg/__init__.py")
     project.write(BENCH, "bench/new.py")

@@ -101,6 +101,7 @@ def test_callgrind_annotate(lab, recording, exported):
     assert not done.stderr
 
 
+@pytest.mark.timed  # The tool gives its own daemon little time to start.
 def test_the_firefox_profiler(lab, recording, exported, tmp_path_factory):
     command = [viewer("bin/node"), viewer("node_modules/.bin/profiler-cli")]
     lab.environment["PROFILER_CLI_SESSION_DIR"] = str(tmp_path_factory.mktemp("s"))  # A socket's path must be short.

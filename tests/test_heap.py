@@ -21,7 +21,7 @@ def amounts(recording, metric, *options):
 
 def snapshot_with(path, metric, least):
     def look():
-        profile = path.exists() and truthprof.load(path)
+        profile = path.exists() and path.stat().st_size > 100 and truthprof.load(path)
         return profile and metric in profile.metrics and profile.total(metric) > least and profile
 
     return eventually(look)

@@ -63,6 +63,7 @@ def test_a_resumed_frame_belongs_to_whoever_resumed_it(lab, definition, version)
     recording.assert_matches(recording.told, recording.seconds("--focus", "^shared$"))
 
 
+@pytest.mark.timed
 def test_code_at_a_reused_address_gets_its_own_name(lab, python):
     recording = lab.profile(
         """
@@ -81,13 +82,26 @@ def test_code_at_a_reused_address_gets_its_own_name(lab, python):
     assert misplaced < recording.slack()
 
 
+def test_the_shim_under_a_hot_constructor_is_hidden(lab, python):
+    source = """
+        import time
+        class Slow:
+            def __init__(self, seconds): time.sleep(seconds)
+        def build():
+            for seconds in [0] * 300 + [0.3]: Slow(seconds)
+        build()
+    """
+    chain, _ = max(lab.profile(source, python=python).call_chains(), key=lambda pair: pair[1])
+    assert chain[-3:] == ["<module>", "build", "Slow.__init__"]
+
+
 def test_modules_that_come_and_go_never_end_sampling(lab, python):
     recording = lab.profile(
         """
         import gc, itertools, time, work
         end = time.process_time() + 1
         for n in itertools.takewhile(lambda _: time.process_time() < end, itertools.count()):
-            exec(compile(f"def made_{n}():\\n for _ in range(9000): pass\\nmade_{n}()", f"gone_{n}.py", "exec"), {})
+            exec(compile(f"def made_{n}():\\n for _ in range(40000): pass\\nmade_{n}()", f"gone_{n}.py", "exec"), {})
             gc.collect(0)
         def last(): work.spin(0.1)
         last()

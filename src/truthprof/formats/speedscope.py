@@ -168,7 +168,9 @@ def _both_in_one(
         for stack, (parent, frame) in enumerate(zip(stacks.parent.tolist(), stacks.frame.tolist(), strict=True)):
             moved[stack] = tree.child(moved[parent], frame)
         stacks, path_stacks = tree.stacks(), np.array(moved)[path_stacks]
-    rows[is_path] = path_stacks[rows[is_path]]
+    paths = rows[is_path]
+    found = path_stacks[paths]
+    rows[is_path] = found
     return stacks, rows
 
 

@@ -53,7 +53,8 @@ def assign(samples: Samples, waiting: Floats, resource: Ids, tenures: Tenures) -
     unexplained[unexplained < 1e-4 * waiting] = 0
     instant = began + np.random.default_rng(0).random(len(waits)) * (ended - began)
     piece = np.searchsorted(start, instant, "right") - 1
-    holder[waits] = np.where((piece >= 0) & (instant <= end[piece]), samples.stack[row[piece]], NO_STACK)
+    is_held, stack = (piece >= 0) & (instant <= end[piece]), samples.stack[row[piece]]
+    holder[waits] = np.where(is_held, stack, NO_STACK)
     return Blame(np.where(caused > 1e-7, caused, 0), unexplained, holder)
 
 
@@ -67,7 +68,9 @@ def _pieces(samples: Samples, tenures: Tenures, width: float) -> tuple[Ids, Floa
     tenure = np.repeat(np.arange(len(counts)), counts)
     row = rows[np.arange(len(tenure)) + (first - np.cumsum(counts) + counts)[tenure]]
     start = np.maximum(samples.start[row], tenures.start[tenure])
-    end = np.maximum(np.minimum(samples.start[row] + samples.duration[row], tenures.end[tenure]), start)
+    sampled_until = samples.start[row] + samples.duration[row]
+    held_until = np.minimum(sampled_until, tenures.end[tenure])
+    end = np.maximum(held_until, start)
     return row, start + tenures.resource[tenure] * width, end + tenures.resource[tenure] * width
 
 

@@ -218,10 +218,14 @@ class _Search:
 
         table = np.array([[add_up(quantity) for quantity in recording] for recording in self._sums])
         rest = table.shape[1] // 2
-        table[:, rest:] = self._sums[:, rest:].sum(axis=2, keepdims=True) - table[:, rest:]
+        wholes = self._sums[:, rest:].sum(axis=2, keepdims=True)
+        others = wholes - table[:, rest:]
+        table[:, rest:] = others
         if self._times:  # A side with few samples may have none of a thing that is as common there as on the other.
             usual = np.average(table[:, 0], axis=0, weights=[time[CELLS:].sum() for time in self._times])
-            table[:, 1] = np.maximum(table[:, 1], np.outer(self._steps, usual))
+            least = np.outer(self._steps, usual)
+            variance = np.maximum(table[:, 1], least)
+            table[:, 1] = variance
         table[:, 1] += 2 * self._gaps[:, None] ** 2
         table[:, ::rest] *= table[:, ::rest] > 1e-9 * max(self.totals)  # What rounding leaves of nothing.
         return self._as_sides(np.maximum(table, 0))

@@ -102,7 +102,9 @@ def judge(before: Side, after: Side, total: float, comparisons: int, by_machine:
     uneven = _scatter(_against_rest(before) * speed, _against_rest(after)) if by_machine else scatter
     # The more surely the rest shows the speed, the more of its swings go into `expected` and cancel the thing's own.
     unwatched = _unwatched(before, after, tail, speed, (1 - speed_variance / _UNSEEN_SPEED**2) * by_machine)
-    needed = np.maximum(z**2 * chance + excess**2 * np.maximum(uneven - chance, 0), unwatched + z**2 * wander)
+    beyond_chance = np.maximum(uneven - chance, 0)
+    within, between = z**2 * chance + excess**2 * beyond_chance, unwatched + z**2 * wander
+    needed = np.maximum(within, between)
     relative = divide(new - expected, np.sqrt(needed))
     absolute_noise = np.maximum(
         _ABSOLUTE_TOO**2 * sampling, _unwatched(before, after, NormalDist().cdf(-_ABSOLUTE_TOO))
@@ -177,7 +179,8 @@ def _speed(before: Side, after: Side) -> tuple[Floats, Floats]:
     # What is nearly the whole run has no rest to be held against. Its own parts then show whether all moved alike.
     share = divide(old, old + old_rest)
     witnesses = (share > _WITNESS_SHARES[0]) & (share < _WITNESS_SHARES[1]) & (new > 0)
-    usual = np.median(np.log(new[witnesses] / old[witnesses])) if witnesses.any() else 0.0
+    log_ratios = np.log(new[witnesses] / old[witnesses])
+    usual = np.median(log_ratios) if witnesses.any() else 0.0
     seen = (old_rest > 0) & (new_rest > 0)
     variance = divide(_of_mean(before.rest_variance), old_rest**2) + divide(_of_mean(after.rest_variance), new_rest**2)
     # Start-up and other scraps say little about the machine, however many samples they have.

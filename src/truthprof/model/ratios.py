@@ -27,7 +27,8 @@ def ratio_of_means(a: Floats, b: Floats, last_look: bool) -> Estimate:
     if math.isinf(errors):
         return Estimate(ratio, *UNBOUNDED)
     # The standard error of the ratio's logarithm, by the delta method.
-    factor = math.exp(errors * float(np.std(b / b.mean() - a / a.mean(), ddof=1)) / math.sqrt(pairs))
+    differences = b / b.mean() - a / a.mean()
+    factor = math.exp(errors * float(differences.std(ddof=1)) / math.sqrt(pairs))
     return Estimate(ratio, ratio / factor, ratio * factor)
 
 

@@ -57,7 +57,8 @@ def margins(part: Floats, whole: Floats) -> tuple[Floats, Floats]:
     # At worst all of the part's doubtful weight is another's, or all of the others' is its own.
     below = np.hypot(below, doubt)
     above = np.hypot(above, all_doubt - doubt)
-    return np.minimum(below, weight), np.minimum(above, np.maximum(all_weight - weight, 0))
+    rest = np.maximum(all_weight - weight, 0)
+    return np.minimum(below, weight), np.minimum(above, rest)
 
 
 def event_margins(part: Floats, gap: float) -> tuple[Floats, Floats]:

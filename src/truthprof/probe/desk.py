@@ -6,7 +6,7 @@ from .mailbox import ADDRESS as _MAILBOX
 
 #: Where the sampler looks for the threads that are waiting for the recorder.
 ADDRESS = _MAILBOX + (32 << 20)
-#: Its file is sealed. Portable builds of Python, such as uv's, lack these names in `fcntl`.
+#: Its file is sealed. Some builds of Python lack these names in `fcntl`.
 ADD_SEALS, GET_SEALS, SEAL_SHRINK = 1033, 1034, 2
 WAITERS, RING = 64, 4096
 #: Places among the 32-bit words, and then among the 64-bit ones.

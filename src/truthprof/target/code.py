@@ -28,6 +28,8 @@ _MAX_CACHED_BYTES = 8 << 20
 _BYTES_PER_CODE = 2000
 _MAX_GUARDED_TABLE = 256
 _MAX_THREAD_COPIES = 1 << 16
+#: The code that CPython puts under a specialised call of `__init__` hides by having its entry beyond its end.
+_ENTRY_OF_SHIMS = 4
 _VARIADIC, _AWAITS = 0x0C, 0x280  # Bits of co_flags.
 
 
@@ -62,7 +64,7 @@ class Code(dict[int, Site | None]):
         self._handlers: list[tuple[int, int, int]] | None = None
         self._size = 2 * member(layout.object_size)
         self._entry = member(layout.code_first_traceable, 4)
-        if 2 * self._entry >= self._size:  # Every frame would look as if it had not started.
+        if self._entry > max(self._size // 2 - 1, _ENTRY_OF_SHIMS):  # Every frame would look as if it had not started.
             raise Unreadable
         self.found_at = time.monotonic_ns()
 

@@ -56,7 +56,9 @@ class Comparison:
         scatter = divide((in_lanes - expected) ** 2, expected).sum(axis=1)
         self.freedom = int(freedom.sum()) if in_lanes.sum() > self.reported.sum() / 4 else 0
         quantum = np.maximum(divide(scatter, freedom), scatter.sum() / max(self.freedom, 1))
-        self._variance = quantum * np.maximum(self.reported, shares(self.true) * self.reported.sum())
+        due = shares(self.true) * self.reported.sum()
+        weight = np.maximum(self.reported, due)
+        self._variance = quantum * weight
 
     def noise(self, regions: Flags) -> float:
         """The standard error of these regions' share."""

@@ -120,7 +120,9 @@ class WindowRows:
         np.maximum.at(importance, together, _importance(window, sums[Sum.WEIGHT]))
         rows["importance"] = importance[together]
         luck = 1 - np.random.default_rng(window.id).random(len(first))
-        rows["level"] = np.floor(np.log2(rows["importance"] / luck[together])).clip(-127, 127)
+        priority = rows["importance"] / luck[together]
+        level = np.floor(np.log2(priority))
+        rows["level"] = level.clip(-127, 127)
         return rows
 
     def _windows(self) -> NDArray[np.void]:
