@@ -6,8 +6,6 @@ are. The other covers a single last look, whose time must not depend on which si
 
 import math
 
-import numpy as np
-
 from truthprof.model.arrays import Floats
 from truthprof.model.statistics import Estimate, student
 
