@@ -100,6 +100,13 @@ def test_a_slowdown_is_found_and_named_once_on_a_machine_that_drifts():
     assert found.count(["b"]) >= 80
 
 
+def test_what_grows_to_be_the_whole_run_is_not_put_down_to_the_machine():
+    chance = np.random.default_rng(3)
+    for _ in range(20):
+        before, after = (simulate(chance, {"main;a": seconds, "start": 0.012}) for seconds in (0.03, 0.6))
+        assert "a" in causes([before], [after])
+
+
 def test_a_slower_machine_is_told_from_a_change_in_share():
     chance = np.random.default_rng(2)
     before = [simulate(chance, THIRDS) for _ in range(3)]

@@ -178,7 +178,9 @@ def _speed(before: Side, after: Side) -> tuple[Floats, Floats]:
     old_rest, new_rest = before.rest.mean(axis=0), after.rest.mean(axis=0)
     # What is nearly the whole run has no rest to be held against. Its own parts then show whether all moved alike.
     share = divide(old, old + old_rest)
-    witnesses = (share > _WITNESS_SHARES[0]) & (share < _WITNESS_SHARES[1]) & (new > 0)
+    # One that has grown to be nearly the whole run would vouch for itself.
+    largest = np.maximum(share, divide(new, new + new_rest))
+    witnesses = (share > _WITNESS_SHARES[0]) & (largest < _WITNESS_SHARES[1]) & (new > 0)
     log_ratios = np.log(new[witnesses] / old[witnesses])
     usual = np.median(log_ratios) if witnesses.any() else 0.0
     seen = (old_rest > 0) & (new_rest > 0)
