@@ -34,7 +34,7 @@ CASES = {
 }
 #: Its edit changes what other code has to do, which no speed-up stands for. It is shown, and not judged.
 NOT_JUDGED = ("mess", "produce")
-SPEEDUPS, ROUNDS, SECONDS, DURATION = (0, 0.25, 0.5, 1), 6, 0.4, 25
+SPEEDUPS, ROUNDS, SECONDS, DURATION = (0, 0.25, 0.5, 1), 12, 0.4, 50
 ENVIRONMENT = {"PYTHONPATH": str(ROOT / "src")}
 
 

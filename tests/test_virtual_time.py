@@ -151,6 +151,28 @@ def test_the_longer_of_two_paths_gains_only_until_the_other_is_as_long(lab, sour
     Experiments(lab, source, target).assert_saves(1, 30 - 12)
 
 
+def test_no_pause_hides_the_wait_for_an_answer_from_outside(lab):
+    source = """
+    def longer():
+        time.sleep(0.070)
+    def ask():
+        server.send(b"?")
+        render(0.004, time.monotonic)
+        server.recv(1)
+    forever(lambda: (ask(), meeting.wait(), progress()), lambda: (time.sleep(0.002), longer(), meeting.wait()))
+    """
+    Experiments(lab, SERVER + SPIN + source, "longer", interpreter("3.14t")).assert_saves(1, 72 - 30)
+
+
+def test_a_sleep_that_is_gone_no_longer_waits_for_the_gil(lab):
+    source = """
+    import sys
+    sys.setswitchinterval(0.02)
+    forever(lambda: (short(), progress()), lambda: None)
+    """
+    Experiments(lab, source, "short").assert_saves(1, 12 + 20)
+
+
 def test_the_shorter_branch_gains_nothing(lab):
     Experiments(lab, BARRIER, "short").assert_saves(1, 0)
 

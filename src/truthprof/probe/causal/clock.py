@@ -167,13 +167,15 @@ class Clock:
         finally:
             me.busy = False
 
-    def begin_wait(self, me: Actor, outside: bool, seconds: float = FOREVER) -> None:
+    def begin_wait(self, me: Actor, outside: bool, seconds: float = FOREVER, pause: bool = True) -> None:
         """`outside` if no thread of the program is expected to end it. `end_wait` must follow, whatever is raised."""
         me.busy = True
         self._stop(me)
-        self._catch_up(me)
+        if pause:
+            self._catch_up(me)
         if me.epoch == self._cells[EPOCH]:
-            self._cells[HANDED], self._cells[HANDED_AT] = me.credit, now()
+            if pause:
+                self._cells[HANDED], self._cells[HANDED_AT] = me.credit, now()
             if outside and me.inside and not me.marked:
                 me.leading = self.lead(me.credit, seconds)
         me.wall, me.cpu = now(), _cpu_time()
@@ -348,8 +350,10 @@ class Clock:
         time, cells, before = now(), self._cells, me.credit
         waited, earns = time - me.wall, me.inside and not me.marked
         if ending is Ending.EXPIRED:
-            me.starved += max(waited - seconds, 0)
-            me.credit = self.earn(me.credit, min(waited, seconds)) if earns else me.credit
+            # Code that takes no time at all would not let go of the GIL, and so not wait to get it back.
+            own = waited if earns and self.speedup == 1 else min(waited, seconds)
+            me.starved += waited - own
+            me.credit = self.earn(me.credit, own) if earns else me.credit
         elif waited > _GIVING_WAY:
             was_handed = ending is not Ending.IDLE and cells[HANDED_AT] > me.wall
             # It cannot have been woken before it began to wait.

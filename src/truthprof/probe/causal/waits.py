@@ -36,8 +36,11 @@ def intercept(clock: Clock, points: Points) -> None:
         queues(module.Queue, lambda queue: len(queue.queue))
 
     def patch_socket(module: Any) -> None:
-        peer = _waiting(clock, lambda arguments: sockets.ending_for(board, arguments[0]))
-        replace(module.socket, "recv recv_into recvfrom recvmsg send sendall sendto sendmsg _accept connect", peer)
+        def peer(arguments: tuple[Any, ...]) -> Ending:
+            return sockets.ending_for(board, arguments[0])
+
+        replace(module.socket, "recv recv_into recvfrom recvmsg _accept", _waiting(clock, peer))
+        replace(module.socket, "send sendall sendto sendmsg connect", _waiting(clock, peer, sends=True))
         replace(module.socket, "listen", _noting(lambda socket, *_: sockets.note_listener(board, socket)))
         replace(module.socket, "connect connect_ex", _noting(lambda _, to, *__: sockets.note_call(board, to)))
 
@@ -119,7 +122,9 @@ def _waking(clock: Clock) -> Wrapper:
     return wrap
 
 
-def _waiting(clock: Clock, foresee: _Foresight, explain: _Hindsight | None = None) -> Wrapper:
+def _waiting(clock: Clock, foresee: _Foresight, explain: _Hindsight | None = None, sends: bool = False) -> Wrapper:
+    """There is no pause between a request and the outside's answer: the outside would work on, and seem faster."""
+
     def wrap(real: Any) -> Callable[..., Any]:
         def call(*arguments: Any, **named: Any) -> Any:
             try:
@@ -127,11 +132,11 @@ def _waiting(clock: Clock, foresee: _Foresight, explain: _Hindsight | None = Non
                     return real(*arguments, **named)
                 expected, ending = foresee(arguments), Ending.OUTSIDE
                 try:
-                    clock.begin_wait(me, expected is Ending.OUTSIDE)
+                    clock.begin_wait(me, outside := expected is Ending.OUTSIDE, pause=sends or not outside)
                     result = real(*arguments, **named)
                     ending = explain(arguments, result) if explain else expected
                 finally:
-                    clock.end_wait(me, ending)
+                    clock.end_wait(me, ending, pause=not sends)
                 return result
             except BaseException as error:
                 hide_frame(error)
