@@ -98,7 +98,7 @@ def test_the_findings_and_the_trust_line_come_first(made, visit):
     [
         ("", []),
         ("metric=cpu", ["--metric", "cpu"]),
-        ("from=0.2&to=0.8", ["--from", 0.2, "--to", 0.8]),
+        pytest.param("from=0.2&to=0.8", ["--from", 0.2, "--to", 0.8], marks=pytest.mark.timed),
         ("label=phase%3Done", ["--label", "phase=one"]),
     ],
 )
