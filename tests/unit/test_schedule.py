@@ -26,8 +26,10 @@ class FakeTimers:
         return self.time
 
 
-def test_each_period_has_one_instant_and_any_phase_is_as_likely():
+@pytest.mark.parametrize("settled", [False, True])
+def test_each_period_has_one_instant_and_any_phase_is_as_likely(settled):
     schedule = Schedule(FakeTimers(), random.Random(1).random, PERIOD)
+    schedule.settled = settled
     ticks = [schedule.wait() for _ in range(5000)]
     assert [tick.woke // PERIOD for tick in ticks] == list(range(5000))
     assert stats.kstest([tick.woke % PERIOD / PERIOD for tick in ticks], "uniform").pvalue > 0.001
@@ -49,7 +51,7 @@ SPANS = st.sampled_from([0, 30_000, PERIOD, 50 * PERIOD])
 def test_ticks_cover_all_time_once_however_late_they_are(events, chance):
     timers = FakeTimers()
     schedule, ticks = Schedule(timers, random.Random(chance.random()).random, PERIOD), []
-    schedule.contended = chance.random() < 0.5
+    schedule.contended, schedule.settled = chance.random() < 0.5, chance.random() < 0.5
     for timers.delay, work, schedule.period in events:
         ticks.append(schedule.wait())
         assert ticks[-1].late >= timers.delay

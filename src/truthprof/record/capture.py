@@ -45,6 +45,9 @@ class Capture(Protocol):
     #: Whether a thread that waits for a CPU can be told from one that runs.
     tells_queued: bool
 
+    def took_over(self, schedstat: bytes, last: Sighting) -> Sighting | None:
+        """A sighting, if the thread has done nothing but run since `last`, and has stood still since we woke."""
+
     def observe(self, task: Task, schedstat: bytes, last: Sighting | None, read: Read, follow: bool) -> Sighting | int:
         """Call `read` while the thread stands still. `schedstat` must have just been read.
 

@@ -47,7 +47,7 @@ class Sampler:
         self._schedule = Schedule(timers or KernelTimers(), random.random, self._period(0, 0))
         self._began = self._until = time.monotonic_ns()
         self._deliver_at = 0
-        self._ticks = 0
+        self._ticks = self._moves = 0
         self._own_cpu = time.thread_time_ns()
         self._cost = 0.0
 
@@ -89,6 +89,7 @@ class Sampler:
 
     def _follow(self, elsewhere: Elsewhere, tick: Tick) -> None:
         """Go to each other CPU once."""
+        self._moves += 1
         for _, _, process, thread in sorted(elsewhere):
             if process in self._processes:
                 try:
@@ -117,7 +118,8 @@ class Sampler:
         cost += _UNWINDING_COST * self._options.native
         if self._deliver_at:  # The first tick finds every thread and all their code, and is no guide.
             self._cost += (cost - self._cost) * min(1, self._ticks / 20)
-        self._ticks = 0
+        self._schedule.settled = bool(self._deliver_at) and not self._moves
+        self._ticks = self._moves = 0
         self._schedule.period = self._period(tick.end - self._began, self._cost)
         queued, on_cpu = (sum(clock[column] for clock in self._batch.clocks) for column in (3, 1))
         self._schedule.contended = queued > _CONTENDED * on_cpu

@@ -1,10 +1,12 @@
 """When to sample: one random instant in each period, at a rate that the program can afford."""
 
+import itertools
+from collections import deque
 from collections.abc import Callable
 
 import msgspec
 
-from truthprof.record.timers import Timers
+from truthprof.record.timers import ALARMS, Timers
 
 _FIRST_PERIOD = 1_000_000
 FULL_RATE_FOR = 10e9
@@ -12,6 +14,8 @@ _SECOND_EASING_AT = 3600e9
 #: The most that sampling may take of a thread's time: at a chosen rate, at first, and in the long run.
 _CHOSEN_BUDGET, _EARLY_BUDGET, _LASTING_BUDGET = 0.4, 0.12, 0.007
 _DRAWN_TOGETHER = 12
+#: A change of period takes effect after this long at most.
+_SET_AHEAD = 200_000_000
 
 
 def choose_period(rate: float | None, elapsed: int, cost: float) -> int:
@@ -45,43 +49,58 @@ class Schedule:
         #: Where threads compete for CPUs, each waking of ours changes who runs next, and one instant in each
         #: period would seldom see what follows. The instants of several periods are then drawn together.
         self.contended = False
+        #: Whether the sampler keeps to one CPU. Alarms are then set many at a time, which is far cheaper. One rings
+        #: on the CPU where it was set, so a sampler that moves would be woken late by them.
+        self.settled = False
         self._timers, self._random = timers, random
         #: For the periods to come, the last first: how many periods after its start each one's instant lies.
         self._offsets: list[float] = []
-        self._alarm = 0
+        #: The alarms that are set, the next first, each with its instant and the start of its period.
+        self._coming: deque[tuple[int, int, int]] = deque()
+        self._alarms = itertools.cycle(range(ALARMS))
         self.restart()
 
     def restart(self) -> None:
         """Stand for no time before now."""
-        self._covered = self._woke = self._timers.now()
-        self._instant, self._end = self._arm(self._alarm, self._covered, self._covered)
+        self._covered = self._woke = self._drawn_until = self._timers.now()
+        self._coming.clear()
+        self._set_alarms(self._covered)
 
     def wait(self) -> Tick:
         """Sleep until the next instant. A late tick stands for all the periods whose instants it missed."""
-        alarm, due, end = self._alarm, self._instant, self._end
-        now = self._timers.now()
-        overdue = 0
-        if due < now:  # We have been awake throughout, and the target must get to run.
-            overdue = now - due
-            due, end = self._arm(alarm, end, now)
-        self._alarm = other = alarm ^ 1
-        self._instant, self._end = self._arm(other, end, due)
+        coming, now = self._coming, self._timers.now()
+        overdue = now - coming[0][1]
+        if overdue > 0:  # We have been awake throughout, and the target must get to run.
+            self._skip(now)
+        else:
+            overdue = 0
+        alarm, due, _ = coming.popleft()
+        if not coming:
+            self._set_alarms(due)
         woke = self._timers.wait(alarm)
-        if self._instant <= woke:
-            self._instant, self._end = self._arm(other, self._end, woke)
-            end = self._end - self.period
-        tick = Tick(self._covered, end, woke, overdue + woke - due, now - self._woke)
-        self._covered, self._woke = end, woke
+        if coming[0][1] <= woke:
+            self._skip(woke)
+        tick = Tick(self._covered, coming[0][2], woke, overdue + woke - due, now - self._woke)
+        self._covered, self._woke = tick.end, woke
         return tick
 
-    def _arm(self, alarm: int, start: int, after: int) -> tuple[int, int]:
-        """The first instant from `after` on among the periods from `start` on, and the end of its period."""
+    def _skip(self, now: int) -> None:
+        while self._coming and self._coming[0][1] <= now:
+            self._coming.popleft()
+        if not self._coming:
+            self._set_alarms(now)
+
+    def _set_alarms(self, after: int) -> None:
+        """For the next periods whose instants lie from `after` on."""
         period = self.period
-        start = max(start, after - _DRAWN_TOGETHER * period)
-        while (instant := start + int(self._offset() * period)) < after:
+        start = max(self._drawn_until, after - _DRAWN_TOGETHER * period)
+        wanted = min(_SET_AHEAD // period + 1, ALARMS - 1) if self.settled else 1
+        while len(self._coming) < wanted:
+            if (instant := start + int(self._offset() * period)) >= after:
+                self._timers.arm(alarm := next(self._alarms), instant)
+                self._coming.append((alarm, instant, start))
             start += period
-        self._timers.arm(alarm, instant)
-        return instant, start + period
+        self._drawn_until = start
 
     def _offset(self) -> float:
         if not self._offsets:

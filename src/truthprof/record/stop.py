@@ -39,6 +39,9 @@ class Stopping:
         self.arrived = 0
         self._can_restart_calls = os.uname().machine == "x86_64"
 
+    def took_over(self, schedstat: bytes, last: Sighting) -> None:
+        """Waking stops no thread."""
+
     def observe(self, task: Task, schedstat: bytes, last: Sighting | None, read: Read, follow: bool) -> Sighting | int:
         nudges = stopped_for = 0
         for _ in range(ATTEMPTS):

@@ -55,6 +55,8 @@ class WatchedThread:
         self._extras = Extras(self, target.objects, self._capture, self._batch, wishes) if wanted else None
         self._read = self._extras.read if self._extras else self._reader.read
         self._sampled_until = 0
+        #: Whether its last sample saw it running, with nothing to note but its stack.
+        self._undisturbed = False
         #: Its schedstat at this tick's instant, until the sample is taken.
         self._first_look = b""
         self._on_cpu = self._stalled = self._queued = 0
@@ -64,10 +66,13 @@ class WatchedThread:
 
     def visit(self, tick: Tick, follow: bool) -> int | None:
         """Without `follow`, this may return the CPU that the thread runs on and leave it unsampled."""
+        last, reader, capture = self.last, self._reader, self._capture
         if (extras := self._extras) and not self._first_look:
             extras.prepare()
+        glanced = self._undisturbed and not follow and last and last.proof and reader.glance(capture.arrived)
         schedstat = self._schedstat()
-        last, reader, capture = self.last, self._reader, self._capture
+        if glanced and last and (going := capture.took_over(schedstat, last)) and self._carry_on(last, going, tick):
+            return None
         if last is not None and schedstat == last.proof:
             self._stay(last, tick)
             return None
@@ -115,7 +120,24 @@ class WatchedThread:
         self._before_last, self.last, self._sampled_until, self._first_look = last, seen, tick.end, b""
         self.idle_ticks, self.ran_since_report = 0, True
         self._seen_asleep |= seen.state is _WAITING
+        self._undisturbed = seen.state is _RUNNING and not (extras or waiting.granted) and cause is reader.cause
         return None
+
+    def _carry_on(self, last: Sighting, seen: Sighting, tick: Tick) -> bool:
+        """The commonest sample, cut short: a thread that has run all along, but for our last pause."""
+        paused = seen.queue_time - last.queue_time
+        if paused >= tick.previous_pause + _SWITCHES:
+            return False
+        on_cpu = seen.cpu_time - last.cpu_time
+        self._on_cpu += on_cpu
+        self._stalled += seen.held_at - last.held_at - on_cpu
+        kept, sites, labels, step = self._reader.take_change()
+        self._batch.samples.append((
+            self.number, tick.start, tick.end, _RUNNING, tick.late, paused, False,
+            kept, sites, labels, self._cause, 0, step, None,
+        ))  # fmt: skip
+        self._before_last, self.last, self._sampled_until, self.ran_since_report = last, seen, tick.end, True
+        return True
 
     def slipped_away(self, tick: Tick) -> None:
         """It has ended. If it was there at this tick's instant, its sample is unread, not lost."""
@@ -167,7 +189,7 @@ class WatchedThread:
 
     def _stay(self, last: Sighting, tick: Tick) -> None:
         """It has not been on a CPU, so its stack is the same. It may have come to be waiting for one."""
-        self.idle_ticks += 1
+        self.idle_ticks, self._undisturbed = self.idle_ticks + 1, False
         if last.state is _RUNNING or (
             last.state is _WAITING and self.idle_ticks < IDLE_AFTER and self.thread.task.placement()[0]
         ):

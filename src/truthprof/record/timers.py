@@ -7,13 +7,14 @@ from typing import Protocol
 
 from truthprof.record.kernel import checked, libc
 
+ALARMS = 32
 _ABSOLUTE = 1
 _one_shot = struct.Struct("16xqq").pack
 _timerfd_settime = libc.timerfd_settime
 
 
 class Timers(Protocol):
-    """Two alarms, 0 and 1, on a clock of nanoseconds."""
+    """Alarms, numbered from 0, on a clock of nanoseconds."""
 
     def now(self) -> int: ...
 
@@ -27,7 +28,7 @@ class KernelTimers:
     now = staticmethod(time.monotonic_ns)
 
     def __init__(self) -> None:
-        self._alarms = [checked(libc.timerfd_create(time.CLOCK_MONOTONIC, os.O_CLOEXEC)) for _ in range(2)]
+        self._alarms = [checked(libc.timerfd_create(time.CLOCK_MONOTONIC, os.O_CLOEXEC)) for _ in range(ALARMS)]
 
     def arm(self, alarm: int, instant: int) -> None:
         _timerfd_settime(self._alarms[alarm], _ABSOLUTE, _one_shot(*divmod(instant, 1_000_000_000)), None)

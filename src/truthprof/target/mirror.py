@@ -59,6 +59,10 @@ class Mirror:
             data = self._unplanned[page] = self._memory.read(low, length)
         return data, low, low, low + len(data) - size
 
+    def piece(self, address: int, size: int) -> bytes | memoryview:
+        data, base, _, _ = self.window(address, size)
+        return data[address - base : address - base + size]
+
     def _plan(self) -> None:
         # A copy stops at the first unmapped page. Pages from there on are dropped or move to the end,
         # and new ones are added root first, so those that stay mapped gather at the front.

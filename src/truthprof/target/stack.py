@@ -4,21 +4,25 @@ import contextlib
 from collections.abc import Iterator
 from itertools import compress, count
 from operator import ne
+from struct import calcsize
 from typing import NamedTuple
 
 from truthprof.model.vocabulary import Cause
 from truthprof.probe.mailbox import ADDRESS as MAILBOX
 from truthprof.target.code import UNREAD_SITE, Code, CodeCache, Site
+from truthprof.target.glance import Glance
 from truthprof.target.interpreters import GIL, Interpreter, Interpreters
 from truthprof.target.labels import Labels
 from truthprof.target.layout import record_at
-from truthprof.target.memory import WORD, Unreadable
+from truthprof.target.memory import SPAN, WORD, Unreadable
 from truthprof.target.mirror import Mirror
 from truthprof.target.threadstates import ThreadState
 from truthprof.target.trunk import RawFrame, Trunk
 
 MAX_DEPTH = 200_000
 _TRUNK_REVIEW_EVERY, _SHORTEST_TRUNK = 24, 12
+#: For how many reads only the top frame must have moved, before a glance is worth preparing.
+_LEAST_PATIENCE, _MOST_PATIENCE = 3, 200
 _LAP = range(64)
 # Owners of a frame. From 3 up it is a shim that the interpreter puts under each call from C.
 _THREAD, _GENERATOR, _SHIM = 0, 1, 3
@@ -64,7 +68,7 @@ class StackReader:
         #: The members of the state that its top frame is from, as `_state` reads them; and that state's address.
         self._members: tuple[int, ...] = _NO_MEMBERS
         self._address = 0
-        self._labels_of = labels.of_context
+        self._labels = labels
         self._frames: list[RawFrame] = []
         self._top = 0
         self._kept = 0
@@ -74,11 +78,15 @@ class StackReader:
         self._reads = 0
         #: How many frames at the root have stayed the same since the trunk was last reviewed.
         self._steady_depth = 0
+        #: While only the top frame moves, this stands in for a walk. It checks all the bytes that a walk would use.
+        self._glance: Glance | None = None
+        self._glanced_states = self.states
+        self._unmoved_for, self._patience = 0, _LEAST_PATIENCE
         self._codes = codes
         self._mirror = Mirror(codes.objects.memory)
         self._cframe_frame = layout.cframe_frame
         self._root_owners = (_THREAD,) if layout.minor == 11 else (_SHIM, _SHIM + 1)
-        self._state = record_at(
+        self._members_at = (
             (0, "Q"),
             (layout.state_interp, "Q"),
             (layout.state_attached or layout.state_interp + 8, "I" if layout.state_attached else "0s"),
@@ -87,6 +95,7 @@ class StackReader:
             (layout.state_tid, "Q"),
             (layout.state_context, "QQ"),
         )
+        self._state = record_at(*self._members_at)
         self._frame = record_at(
             (layout.frame_code, "Q"),
             (layout.frame_previous, "Q"),
@@ -96,6 +105,8 @@ class StackReader:
 
     def read(self, now: int) -> bool:
         """Update `sites`. False if the stack was not whole; an [unread] frame then marks the gap."""
+        if self._glance and self.glance(now):
+            return True
         frames: list[RawFrame] = []
         copy = self._mirror.refresh()
         trunk = self._trunk
@@ -120,6 +131,11 @@ class StackReader:
             self._review_trunk(frames)
         _, interp, attachment, _, _, _, context, _ = self._members
         interpreter = self.interpreter
+        glance = (
+            self._prepare_glance(copy, frames, trunk if on_trunk else None)
+            if self._unmoved_for > self._patience
+            else None
+        )
         if interpreter and interpreter.address == interp and attachment == _ATTACHED and copy and not copy[0]:
             self.cause = _NONE  # The usual case, spared a call.
         else:
@@ -128,11 +144,30 @@ class StackReader:
             except Unreadable:
                 self.cause = _NONE
         own = self.interpreter.label if self.interpreter else ""
-        self.labels = own + self._labels_of(context) if context and self._mirror.may_be_mapped(MAILBOX) else own
+        self.labels = own + self._labels.of_context(context) if context and self._mirror.may_be_mapped(MAILBOX) else own
         if self._name(frames, same, now):
+            self._glance, self._glanced_states = glance if self._unmoved_for else None, self.states
             return True
         self._salvage(frames, rooted=True)
         return UNREAD_SITE not in self.sites
+
+    def glance(self, now: int) -> bool:
+        """Like `read`, but far quicker, and False unless only the top frame has moved. A moving thread does no harm."""
+        if not self._glance:
+            return False
+        if self.states is self._glanced_states and (instruction := self._glance.take()):
+            reference, previous, _, owner = self._frames[-1]
+            code = self._codes.get(reference)
+            if code is not None and (site := code.get(instruction)) and (now < self._recheck_at or self._recheck(now)):
+                self._unmoved_for += 1
+                if site is not self.sites[-1]:
+                    self.sites[-1], self._frames[-1] = site, (reference, previous, instruction, owner)
+                    self._kept = min(self._kept, len(self.sites) - 1)
+                return True
+        paid_off = self._unmoved_for > 2 * self._patience
+        self._patience = _LEAST_PATIENCE if paid_off else min(2 * self._patience, _MOST_PATIENCE)
+        self._glance, self._unmoved_for = None, 0
+        return False
 
     def give_up(self) -> None:
         """Record that the thread could not be read at all."""
@@ -242,6 +277,36 @@ class StackReader:
             break
         raise Unreadable
 
+    def _prepare_glance(self, copy: memoryview, frames: list[RawFrame], trunk: Trunk | None) -> Glance | None:
+        """From the copy that the frames were read from, so that equal bytes mean equal frames."""
+        interpreter, layout, context = self.interpreter, self._codes.objects.layout, self._members[6]
+        if not interpreter or interpreter.address != self._members[1] or len(self.states) != 1:
+            return None
+        if len(copy) < interpreter.size or copy[0] or (context and self._labels.variable):
+            return None  # A collection and labels take further reads.
+        pieces, at = [], 0
+        for address, size in SPAN.iter_unpack(interpreter.spans):
+            pieces.append((address, bytes(copy[at : (at := at + size)])))
+        state = bytes(self._mirror.piece(self._address, self._state.size))
+        pieces += [
+            (self._address + at, data) for at, kind in self._members_at if (data := state[at:][: calcsize(kind)])
+        ]
+        stretches = [] if self._cframe_frame is None else [(self._members[3] + self._cframe_frame, WORD.size)]
+        callers = frames[len(trunk.frames) + 1 if trunk else 1 :]
+        stretches += [(address, layout.frame_instruction + WORD.size) for _, address, _, _ in callers]
+        stretches += [*(trunk.stretches if trunk else ()), (self._top, layout.frame_instruction)]
+        pieces += [(address, bytes(self._mirror.piece(address, size))) for address, size in stretches]
+        return Glance(
+            self._codes.objects.memory, pieces, self._top + layout.frame_instruction, MAILBOX if context else None
+        )
+
+    def _recheck(self, now: int) -> bool:
+        codes, references = self._codes, {frame[0] for frame in self._frames if frame[3] < _SHIM}
+        if codes.volatile or not (codes.keys() >= references and codes.unchanged([codes[each] for each in references])):
+            return False
+        self._recheck_at, self._settled_before = codes.terms_of_trust(now)
+        return True
+
     def _review_trunk(self, frames: list[RawFrame]) -> None:
         depth = min(self._steady_depth, len(frames) - 1)
         if depth >= (len(self._trunk.frames) if self._trunk else 0) + _SHORTEST_TRUNK and len(self.states) == 1:
@@ -283,6 +348,8 @@ class StackReader:
             same = start
         self.sites[start:] = fresh
         self._frames, self._settled_depth = frames, trusted
+        unmoved = len(old) == len(frames) == trusted <= same + moved_on and not codes.volatile
+        self._unmoved_for = self._unmoved_for + 1 if unmoved and frames else 0
         if same < self._kept:
             self._kept = same
         return True
@@ -301,3 +368,4 @@ class StackReader:
         if not rooted:
             self.cause, self._members = _NONE, _NO_MEMBERS
         self.sites, self._frames, self._kept, self._settled_depth = sites, [], 0, 0
+        self._glance, self._unmoved_for = None, 0

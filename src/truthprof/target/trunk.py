@@ -18,7 +18,8 @@ class Trunk:
         by_page: dict[int, list[int]] = {}
         for _, address, _, _ in stack[1 : depth + 1]:
             by_page.setdefault(address >> PAGE_BITS, []).append(address)
-        self._stretches = [(min(page), max(page) + frame_size - min(page)) for page in by_page.values()]
+        #: Address and size.
+        self.stretches = [(min(page), max(page) + frame_size - min(page)) for page in by_page.values()]
         self._bytes = self._read()
 
     def stands(self) -> bool:
@@ -28,8 +29,4 @@ class Trunk:
             return False
 
     def _read(self) -> bytes:
-        parts = []
-        for address, size in self._stretches:
-            data, base, _, _ = self._mirror.window(address, size)
-            parts.append(data[address - base : address - base + size])
-        return b"".join(parts)
+        return b"".join([self._mirror.piece(address, size) for address, size in self.stretches])
