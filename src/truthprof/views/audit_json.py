@@ -73,7 +73,7 @@ def _case(result: Result) -> dict[str, Any]:
         **{name: figures[name].value if name in figures else None for name in FIGURES},
         "intervals": {name: _interval(figure) for name, figure in figures.items()},
         "resolution": result.score and known(result.score.resolution),
-        "failures": result.failures,
+        "failures": list(map(str, result.failures)),
     }
 
 

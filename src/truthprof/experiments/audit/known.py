@@ -34,14 +34,14 @@ class Result:
     rounds: list[Round] = field(default_factory=list)
     score: Score | None = None
     not_applicable: Need | None = None
-    failures: list[str] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
 
     @property
     def status(self) -> str:
         if self.not_applicable:
             return "not applicable"
         if self.score is None:
-            return "not run" if not self.failures else "hung" if self.failures[-1].startswith("hung") else "crashed"
+            return "not run" if not self.failures else "hung" if self.failures[-1].hung else "crashed"
         if self.score.biases:
             return "biased"
         return "unclear" if self.suspicion() >= 1 else "passed"
@@ -93,16 +93,16 @@ def audit(profiler: Profiler, cases: Sequence[Case], effort: Effort, announce: C
         planned = [min(len(r.rounds), effort.runs) / effort.runs for r in results if not r.not_applicable]
         announce(result.case.name, max(sum(planned) / len(planned), (started - began) / effort.budget))
         try:
-            _add(result, profiler, play(profiler, result.case, seconds))
-            failures_in_a_row, overhead = 0, time.monotonic() - started - 1.35 * seconds
+            _add(result, profiler, played := play(profiler, result.case, seconds))
+            failures_in_a_row, overhead = 0, time.monotonic() - started - played.asked
         except Failure as failure:
-            result.failures.append(str(failure))
-            failures_in_a_row += _gravity([str(failure)])
+            result.failures.append(failure.with_traceback(None))
+            failures_in_a_row += _gravity([failure])
     return Audit(profiler, results, time.monotonic() - began)
 
 
-def _gravity(failures: list[str]) -> int:
-    return sum(_A_HANG if failure.startswith("hung") else 1 for failure in failures)
+def _gravity(failures: list[Failure]) -> int:
+    return sum(_A_HANG if failure.hung else 1 for failure in failures)
 
 
 def _add(result: Result, profiler: Profiler, played: Round) -> None:

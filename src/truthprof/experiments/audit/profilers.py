@@ -26,6 +26,10 @@ _PATIENCE = 20
 class Failure(Exception):
     """The profiler crashed, hung, or left nothing that can be read."""
 
+    def __init__(self, message: str, hung: bool = False) -> None:
+        super().__init__(message)
+        self.hung = hung
+
 
 class Profiler(NamedTuple):
     name: str
@@ -54,7 +58,7 @@ class Profiler(NamedTuple):
         fields |= {"script": list(script), "files": [",".join(files)]}
         trial = run_trial(_FIELD.sub(lambda field: shlex.join(fields[field[1]]), self.template), conditions)
         if trial.status is None:
-            raise Failure(f"hung: it was stopped after {conditions.patience:.0f} s")
+            raise Failure(f"hung: it was stopped after {conditions.patience:.0f} s", hung=True)
         return trial
 
     def collect(self, folder: Path, trial: Trial) -> list[Profile]:

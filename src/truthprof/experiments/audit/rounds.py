@@ -49,6 +49,8 @@ class Round(NamedTuple):
     cpu: float
     memory: float
     disk: float
+    #: How long the program was asked to run for, bare and profiled together.
+    asked: float
 
 
 def play(profiler: Profiler, case: Case, seconds: float) -> Round:
@@ -86,6 +88,7 @@ def play(profiler: Profiler, case: Case, seconds: float) -> Round:
         cpu=max(_beyond(trial, truth) - _beyond(alone, bare), 0),
         memory=max(trial.memory - alone.memory, 0),
         disk=disk,
+        asked=seconds * (1 + _BARE_SHARE),
     )
 
 

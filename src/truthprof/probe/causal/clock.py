@@ -10,73 +10,23 @@ import builtins
 import os
 import sys
 import time
-from collections.abc import Callable
-from enum import Enum, auto
-from typing import Any, NamedTuple
 
 from ..places import Place
 from . import board as at
+from .actor import Actor, Ending
 from .board import EPOCH, HANDED, HANDED_AT, LEASE, Board, Setting
+from .delay import FOREVER, Delay, now
 
 #: The builtin that holds the number of the place to time, or 0.
 ACTIVE = "__truthprof_active__"
 #: A smaller debt is carried, since no pause is that exact.
 TOLERANCE = 100e-6
-FOREVER = float("inf")
-_AT_ONCE, _SPREAD_LOOKS_EVERY, _LOCK_PATIENCE = 50e-6, 0.005, 0.1
+_AT_ONCE, _SPREAD_LOOKS_EVERY = 50e-6, 0.005
 _GIVING_WAY, _WATCHFUL_NAP, _LONGEST_NAP = 20e-6, 500e-6, 0.02
 _SUSPENDS = 0x2A0  # The bits of co_flags that mark generators and coroutines.
 _BUILTINS = vars(builtins)
 # Taken now, since the program may replace them, and we do.
-now, _sleep, _cpu_time, _read_clock = time.monotonic, time.sleep, time.thread_time, time.clock_gettime
-
-
-class Ending(Enum):
-    """How a wait ended."""
-
-    #: By another thread of the program, which had caught up. So nothing is owed for it.
-    WOKEN = auto()
-    #: The same, with the answer to a request. In the target, that counts as I/O.
-    ANSWERED = auto()
-    #: A sleep or a timeout ran out.
-    EXPIRED = auto()
-    #: By the world outside.
-    OUTSIDE = auto()
-    #: An event loop has work again. Each of its callbacks has its own debt.
-    IDLE = auto()
-
-
-class Lead(NamedTuple):
-    """A stretch in the target during which the delay grows by itself."""
-
-    epoch: float
-    #: Whether its end is unknown.
-    is_open: bool
-
-
-class Actor:
-    """A thread."""
-
-    def __init__(self) -> None:
-        self.epoch = -1.0
-        #: While the probe is at work for it, so that what it calls then is let through.
-        self.busy = False
-        self.credit = 0.0
-        #: What puts it in the target: the id of its outermost frame there, or its task, or a visit to a brief one.
-        self.frame, self.in_task, self.marked = 0, False, False
-        self.leading: Lead | None = None
-        self.timed_out = False
-        #: For an event loop's thread: called often while it pauses.
-        self.on_pause: Callable[[], None] | None = None
-        #: Up to when its time is accounted for, by the wall and by its CPU clock, and when it last caught up.
-        self.wall = self.cpu = self.cpu_credited = self.settled = 0.0
-        self.cpu_clock = time.pthread_getcpuclockid(_thread.get_ident())
-        #: Since it last caught up: how long it may have waited for the GIL, and the process's `exclusive` less others'.
-        self.starved = self.exclusive = 0.0
-
-    @property
-    def inside(self) -> bool:
-        return bool(self.frame) or self.in_task or self.marked
+_sleep, _cpu_time = time.sleep, time.thread_time
 
 
 class _Here(_thread._local):
@@ -85,24 +35,12 @@ class _Here(_thread._local):
 
 
 class Clock:
-    """Of one process."""
+    """Keeps the accounts of one process's threads, and pauses them."""
 
-    # These are set for each experiment.
     epoch: float
-    _delay: float
-    #: The delay is at least `_lead` plus the speed-up times the time, up to `_until`.
-    _lead: float
-    _until: float
-    #: How many leads there are with a known end and without, and the last of those ends.
-    _leaders: list[int]
-    _last_end: float
 
     def __init__(self, board: Board) -> None:
-        self.board, self._cells, self.slot = board, board.cells, board.claim_slot()
-        self._here, self._lock, self._ended = _Here(), _thread.allocate_lock(), False
-        # Bound now, before the methods of locks are replaced. An interrupt could leave it held, hence the patience.
-        self.hold: Callable[[], object] = lambda acquire=self._lock.acquire: acquire(True, _LOCK_PATIENCE)  # type: ignore[misc]
-        self._release = self._lock.release
+        self.board, self._cells, self.delay, self._here = board, board.cells, Delay(board), _Here()
         #: The ids of the frames that a forked child has from its parent. They are not its own visits.
         self._inherited: set[int] = set()
         self._join(0, Setting())
@@ -110,15 +48,9 @@ class Clock:
         atexit.register(self.end)
         self.settle()
 
-    def let_go(self) -> None:
-        try:  # noqa: SIM105 (it is called at every step)
-            self._release()
-        except RuntimeError:
-            pass
-
     def actor(self) -> Actor | None:
         """The calling thread, if an experiment is on and the probe is not already at work for it."""
-        if self._ended:  # Nothing else may be looked at, since modules are being emptied.
+        if self.delay.ended:  # Nothing else may be looked at, since modules are being emptied.
             return None
         cells = self._cells
         epoch = cells[EPOCH] if cells[EPOCH] and now() < cells[LEASE] else 0
@@ -138,13 +70,13 @@ class Clock:
             self.change(me, me.frame, me.in_task)
         return me
 
-    def before_waking(self) -> None:
+    def before_waking(self, *_: object) -> None:
         if (me := self.settle()) and me.epoch == self._cells[EPOCH]:
             self._cells[HANDED], self._cells[HANDED_AT] = me.credit, now()
 
     def enter(self, number: int) -> None:
         if (me := self.actor()) and number == self.number:
-            self._cells[self.slot + at.VISITS] += 0.1 if me.frame else 1  # Recursion costs that much less.
+            self._cells[self.delay.slot + at.VISITS] += 0.1 if me.frame else 1  # Recursion costs that much less.
             if self.setting.spread:
                 _BUILTINS[ACTIVE] = 0
                 self.change(me, 0, False, marked=True)
@@ -177,7 +109,7 @@ class Clock:
             if pause:
                 self._cells[HANDED], self._cells[HANDED_AT] = me.credit, now()
             if outside and me.inside and not me.marked:
-                me.leading = self.lead(me.credit, seconds)
+                me.leading = self.delay.lead(me.credit, seconds)
         me.wall, me.cpu = now(), _cpu_time()
         me.cpu_credited = me.cpu
 
@@ -194,103 +126,42 @@ class Clock:
             if pause and ending in (Ending.OUTSIDE, Ending.EXPIRED):
                 self._catch_up(me)
             self._go(me)
-            return self.delay() - me.credit - self._excused(me)
+            return self.delay.seconds() - me.credit - self._excused(me)
         finally:
             me.busy = False
-
-    def lead(self, credit: float, seconds: float) -> Lead:
-        """Lets the delay grow from now on, as one with this credit earns more, or others could get ahead of it."""
-        time, credit = now(), min(credit, self.delay())
-        self.hold()
-        lead = Lead(self.epoch, seconds == FOREVER)
-        self._delay = self._own_delay(time)
-        going_on = time < self._until
-        self._lead = max(credit - self.speedup * time, self._lead if going_on else -FOREVER)
-        self._leaders[lead.is_open] += 1
-        if not lead.is_open:
-            self._last_end = max(self._last_end, time + seconds)
-        self._publish(time)
-        self.let_go()
-        return lead
-
-    def stop_leading(self, lead: Lead | None) -> None:
-        if lead is None:
-            return
-        time = now()
-        self.hold()
-        if lead.epoch == self.epoch:
-            self._delay = self._own_delay(time)
-            self._leaders[lead.is_open] -= 1
-            self._last_end = self._last_end if self._leaders[False] else 0.0
-            self._publish(time)
-        self.let_go()
-
-    def earn(self, credit: float, seconds: float) -> float:
-        """For so long in the target. Gives the new credit. What a pause overshot by does not raise the delay."""
-        earned, base = self.speedup * seconds, min(credit, self._delay if credit <= self._delay else self.delay())
-        self.hold()
-        self._delay = max(self._delay, base + earned)
-        self._cells[self.slot + at.INSIDE] += seconds * (self.setting.spread or 1)
-        self._publish(now())
-        self.let_go()
-        return credit + earned
-
-    def delay(self) -> float:
-        for other in tuple(self._running):
-            try:
-                self._earn_exclusively(other, _read_clock(other.cpu_clock))
-            except OSError:  # It has ended inside the target.
-                self._running.discard(other)
-        time, speedup, cells = now(), self.speedup, self._cells
-        delay = self._own_delay(time)
-        for slot in self.board.slots():
-            if slot != self.slot and cells[slot + at.JOINED] == self.epoch:
-                delay = max(delay, at.delay_in(cells, slot, speedup, time))
-        return delay
 
     def end(self) -> None:
         """The process is about to exit, which wakes whoever waits for it."""
         if me := self.actor():
             self.change(me, 0, False)
             self.before_waking()
-            self._cells[self.slot + at.LEAD] = -FOREVER
-        self._ended, _BUILTINS[ACTIVE] = True, 0
-
-    def _own_delay(self, time: float) -> float:
-        return max(self._delay, self._lead + self.speedup * min(time, self._until))
+            self.delay.stop_growing()
+        self.delay.ended, _BUILTINS[ACTIVE] = True, 0
 
     def _join(self, epoch: float, setting: Setting) -> None:
         self.setting, self._place = setting, setting.place and Place(*setting.place)
         self.number = _BUILTINS[ACTIVE] = self._place.number if self._place else 0
-        self.speedup = setting.speedup * (setting.spread or 1)
         self._has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
         self._is_exclusive = setting.exclusive and self._has_gil
-        self._delay = self._until = self._last_end = self._exclusive = self._looked = 0.0
-        self._lead, self._leaders = -FOREVER, [0, 0]
-        #: The threads that are earning by their CPU clocks.
-        self._running: set[Actor] = set()
-        if epoch:
-            if self._cells[self.slot + at.JOINED] == epoch:  # The slot's last process has left its delay to us.
-                self._delay = self._cells[self.slot + at.DELAY]
-            self._publish(0)
-            self._cells[self.slot + at.JOINED] = epoch
+        self._looked = 0.0
+        self.delay.restart(epoch, setting)
         self.epoch = epoch
 
     def _adopt(self, me: Actor, epoch: float) -> None:
         if epoch != self.epoch:
             setting = self.board.read_setting() if epoch else Setting()
-            self.hold()
+            self.delay.hold()
             if epoch != self.epoch and setting and epoch in (0, self._cells[EPOCH]):
                 self._join(epoch, setting)
-            self.let_go()
+            self.delay.let_go()
         if me.epoch != self.epoch:
             is_new, me.epoch = me.epoch < 0, self.epoch
-            self._running.discard(me)
-            self.stop_leading(me.leading)
+            self.delay.running.discard(me)
+            self.delay.stop_leading(me.leading)
             # A new thread was started by one that had caught up.
-            me.credit = self.delay() if is_new else 0.0
+            me.credit = self.delay.seconds() if is_new else 0.0
             me.wall, me.cpu = now() if is_new else max(me.wall, self.setting.began), _cpu_time()
-            me.cpu_credited, me.exclusive, me.starved, me.settled = me.cpu, self._exclusive * is_new, 0.0, 0.0
+            me.cpu_credited, me.exclusive, me.starved, me.settled = me.cpu, self.delay.exclusive * is_new, 0.0, 0.0
             me.frame, me.in_task, me.marked, me.leading = self._frame_in_target(), False, False, None
 
     def _frame_in_target(self) -> int:
@@ -305,12 +176,11 @@ class Clock:
     def _go(self, me: Actor) -> None:
         inside = me.inside and me.epoch == self.epoch
         if inside and not self._is_exclusive:
-            me.leading = self.lead(me.credit, FOREVER)
+            me.leading = self.delay.lead(me.credit, FOREVER)
         me.wall, me.cpu = now(), _cpu_time()
         me.cpu_credited = me.cpu
         if inside and self._is_exclusive:
-            self._running.add(me)
-            self._publish(me.wall)
+            self.delay.start_running(me)
         if self.setting.spread and me.wall > self._looked + _SPREAD_LOOKS_EVERY:
             self._looked, _BUILTINS[ACTIVE] = me.wall, self.number
 
@@ -320,58 +190,46 @@ class Clock:
         ran = cpu - me.cpu
         away = max(time - me.wall - ran, 0)
         if me.inside and me.epoch == self.epoch:
-            self._running.discard(me)
+            self.delay.running.discard(me)
             if self._is_exclusive:
-                self._earn_exclusively(me, cpu)
-            me.credit = self.earn(me.credit, ran * (not self._is_exclusive) + away * setting.blocked)
-            blocked, gil, left = setting.blocked, float(self._is_exclusive), ran * (1 - self.speedup)
+                self.delay.earn_exclusively(me, cpu)
+            me.credit = self.delay.earn(me.credit, ran * (not self._is_exclusive) + away * setting.blocked)
+            blocked, gil, left = setting.blocked, float(self._is_exclusive), ran * (1 - self.delay.speedup)
         else:
             blocked, gil, left = setting.blocked_elsewhere, setting.gil_elsewhere * self._has_gil, ran
-        self.stop_leading(me.leading)
+        self.delay.stop_leading(me.leading)
         me.leading = None
         me.starved += away * (1 - blocked)
         me.wall, me.cpu = time, cpu
-        self._cells[self.slot + at.CPU] += left
-        self._cells[self.slot + at.GIL] += left * gil
-
-    def _earn_exclusively(self, actor: Actor, cpu: float) -> None:
-        """Under the GIL, two threads in the target take turns, so what they earn adds up."""
-        self.hold()
-        seconds, actor.cpu_credited = max(cpu - actor.cpu_credited, 0), max(cpu, actor.cpu_credited)
-        earned = self.speedup * seconds
-        actor.credit += earned
-        actor.exclusive += earned
-        self._exclusive += earned
-        self._delay += earned
-        self._cells[self.slot + at.INSIDE] += seconds * (self.setting.spread or 1)
-        self.let_go()
+        self._cells[self.delay.slot + at.CPU] += left
+        self._cells[self.delay.slot + at.GIL] += left * gil
 
     def _explain_wait(self, me: Actor, ending: Ending, seconds: float) -> None:
         time, cells, before = now(), self._cells, me.credit
         waited, earns = time - me.wall, me.inside and not me.marked
         if ending is Ending.EXPIRED:
             # Code that takes no time at all would not let go of the GIL, and so not wait to get it back.
-            own = waited if earns and self.speedup == 1 else min(waited, seconds)
+            own = waited if earns and self.delay.speedup == 1 else min(waited, seconds)
             me.starved += waited - own
-            me.credit = self.earn(me.credit, own) if earns else me.credit
+            me.credit = self.delay.earn(me.credit, own) if earns else me.credit
         elif waited > _GIVING_WAY:
             was_handed = ending is not Ending.IDLE and cells[HANDED_AT] > me.wall
             # It cannot have been woken before it began to wait.
-            me.credit = min(cells[HANDED] if was_handed else self.delay(), before + waited)
+            me.credit = min(cells[HANDED] if was_handed else self.delay.seconds(), before + waited)
             me.starved += waited
             if ending is Ending.ANSWERED and earns:
-                me.credit = self.earn(me.credit, min(waited - (me.credit - before), waited))
+                me.credit = self.delay.earn(me.credit, min(waited - (me.credit - before), waited))
         me.wall, me.settled = time, 0.0
         me.cpu = me.cpu_credited = _cpu_time()
 
     def _excused(self, me: Actor) -> float:
         """The part of its debt that arose while the target kept it from the GIL, and so has paused it already."""
-        return min(me.starved, self._exclusive - me.exclusive)
+        return min(me.starved, self.delay.exclusive - me.exclusive)
 
     def _catch_up(self, me: Actor) -> None:
         """An excused debt is paid only while others keep the GIL busy, to give them their fair turn."""
         cells = self._cells
-        while (debt := (delay := self.delay()) - me.credit) > TOLERANCE:
+        while (debt := (delay := self.delay.seconds()) - me.credit) > TOLERANCE:
             began = now()
             if cells[EPOCH] != me.epoch or began > cells[LEASE]:
                 return
@@ -381,32 +239,16 @@ class Clock:
                 me.on_pause()
             me.credit += (paused := now() - began)
             if due <= TOLERANCE and paused < sys.getswitchinterval():
-                me.credit = max(me.credit, min(delay := self.delay(), me.credit + self._excused(me)))
+                me.credit = max(me.credit, min(delay := self.delay.seconds(), me.credit + self._excused(me)))
                 break
-        self.hold()
-        if me.epoch == self.epoch:
-            self._delay = max(self._delay, min(me.credit, delay))
-        self.let_go()
-        me.starved, me.exclusive, me.settled = 0.0, self._exclusive, now()
-
-    def _publish(self, time: float) -> None:
-        """Other processes cannot read our threads' CPU clocks, so they take the target to be running all the time."""
-        cells, slot = self._cells, self.slot
-        self._until = FOREVER if self._leaders[True] else self._last_end
-        if self._ended:
-            return
-        lead, until = (self._delay - self.speedup * time, FOREVER) if self._running else (self._lead, self._until)
-        # In this order, a reader who comes in between finds too little, never too much.
-        cells[slot + at.LEAD] = -FOREVER
-        cells[slot + at.DELAY], cells[slot + at.UNTIL], cells[slot + at.LEAD] = self._delay, until, lead
+        self.delay.note_paused(me.epoch, min(me.credit, delay))
+        me.starved, me.exclusive, me.settled = 0.0, self.delay.exclusive, now()
 
     def _after_fork(self) -> None:
-        lock: Any = self._lock
-        lock._at_fork_reinit()
         try:
-            self.slot = self.board.claim_slot()
+            self.delay.after_fork()
         except OSError:
-            self._ended = True
+            self.delay.ended = True
             return
         self._here.actor = Actor()
         frame = sys._getframe().f_back

@@ -5,7 +5,8 @@ import weakref
 from typing import Any
 
 from .board import BACKLOG, COUNT, MOST_POINTS, POINT_CELLS, POINTS, REACHED, VIRTUAL
-from .clock import Clock, now
+from .clock import Clock
+from .delay import now
 
 _BACKLOG_EVERY, _MOST_QUEUES = 0.002, 64
 _OWN_SCHEDULERS = frozenset(["eventlet", "gevent", "trio", "twisted", "uvloop"])
@@ -43,17 +44,17 @@ class Points:
             number = self._number(key)
         if number >= MOST_POINTS:
             return
-        clock, cells, time = self._clock, self._cells, now()
-        point = clock.slot + POINTS + number * POINT_CELLS
-        clock.hold()
+        delay, cells, time = self._clock.delay, self._cells, now()
+        point = delay.slot + POINTS + number * POINT_CELLS
+        delay.hold()
         cells[point + REACHED] = 0  # Which tells a reader that the others are being changed.
         cells[point + VIRTUAL] = seconds + cells[point + VIRTUAL] * adds_up
         cells[point + COUNT] += 1
         cells[point + REACHED] = time
-        clock.let_go()
+        delay.let_go()
         if time > self._backlog_due:
             self._backlog_due = time + _BACKLOG_EVERY
-            cells[clock.slot + BACKLOG] = sum(self._sizes())
+            cells[delay.slot + BACKLOG] = sum(self._sizes())
 
     def _number(self, key: tuple[str, str]) -> int:
         if len(self._numbers) >= MOST_POINTS:  # Names that are made up as the program goes must not fill the memory.

@@ -4,8 +4,8 @@ import os
 import struct
 from typing import Any
 
+from .actor import Ending
 from .board import Board
-from .clock import Ending
 
 _LISTENS, _CALLED = 1, 2
 _AF_UNIX, _SOL_SOCKET, _SO_PEERCRED = 1, 1, 17

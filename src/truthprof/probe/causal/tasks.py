@@ -9,8 +9,10 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from .actor import Actor, Ending, Lead
 from .board import VISITS
-from .clock import FOREVER, TOLERANCE, Actor, Clock, Ending, Lead, now
+from .clock import TOLERANCE, Clock
+from .delay import FOREVER, now
 from .patching import hide_frame, replace
 from .sockets import ending_for_descriptor
 
@@ -51,7 +53,7 @@ def enter_task(clock: Clock, number: int, always_bracketed: bool) -> None:
         outer = outer.outer
     _visit.set(_Visit(number, id(sys._getframe(1)), None if always_bracketed else clock.epoch, outer))
     if me and number == clock.number and _has_our_loop(clock):
-        clock.board.cells[clock.slot + VISITS] += 1
+        clock.board.cells[clock.delay.slot + VISITS] += 1
         clock.change(me, me.frame, True)
 
 
@@ -120,7 +122,7 @@ class _Loop:
             finally:
                 clock.end_wait(me, Ending.IDLE)
         if self._put_off or events:
-            self._peak = max(self._peak, virtual := now() - clock.delay())
+            self._peak = max(self._peak, virtual := now() - clock.delay.seconds())
             while self._put_off and self._put_off[0][0] < virtual + TOLERANCE:
                 self._ready.append(heapq.heappop(self._put_off)[2])
         self._io = {
@@ -140,11 +142,11 @@ class _Loop:
         if timer := self.timers.pop(id(handle), None):
             credit = timer.credit if timer.epoch == me.epoch else 0.0
             if timer.inside and timer.epoch == me.epoch:
-                credit = clock.earn(credit, max(handle._when - timer.time, 0))
-            clock.stop_leading(timer.leading)
+                credit = clock.delay.earn(credit, max(handle._when - timer.time, 0))
+            clock.delay.stop_leading(timer.leading)
             due = handle._when - credit
         if due is not None and self._epoch == me.epoch:
-            is_early = due > now() - clock.delay() + TOLERANCE
+            is_early = due > now() - clock.delay.seconds() + TOLERANCE
             if is_early or (self._put_off and self._put_off[0][0] <= due):
                 heapq.heappush(self._put_off, (due, next(self._order), handle))
                 return False
@@ -166,7 +168,7 @@ class _Loop:
         elif self._has_io:
             # Whether it waits for the outside is known only afterwards, so the last such wait is taken as a guide.
             waits = inside and self._last_io > 0 and len(self._ready) == were_ready
-            leading = clock.lead(me.credit, self._last_io) if waits else None
+            leading = clock.delay.lead(me.credit, self._last_io) if waits else None
             context.run(_suspension.set, _Wait(me.epoch, now(), me.credit, inside, leading, id(context)))
 
     def _peek(self) -> None:
@@ -177,7 +179,7 @@ class _Loop:
 
     def _resume(self, context: Any, wait: _Wait) -> None:
         if wait.owner == id(context):
-            self._clock.stop_leading(wait.leading)
+            self._clock.delay.stop_leading(wait.leading)
             context.run(_suspension.set, None)
 
     def _wake(self, me: Actor, handle: Any, ending: Ending, time: float) -> None:
@@ -187,18 +189,18 @@ class _Loop:
         clock, waited = self._clock, max(time - wait.time, 0)
         if ending is Ending.OUTSIDE:
             self._due[id(handle)] = (
-                wait.time + waited - (clock.earn(wait.credit, waited) if wait.inside else wait.credit)
+                wait.time + waited - (clock.delay.earn(wait.credit, waited) if wait.inside else wait.credit)
             )
             self._last_io = waited if wait.inside else self._last_io
             self._resume(handle._context, wait)
         elif ending is Ending.ANSWERED and wait.inside:
             took = min(max(self._peak - (wait.time - wait.credit), 0), waited)
-            me.credit = max(me.credit, clock.earn(wait.credit + waited - took, took))
+            me.credit = max(me.credit, clock.delay.earn(wait.credit + waited - took, took))
 
     def _wait(self, timeout: float) -> Any:
         """epoll rounds a timeout up to a millisecond, which would blur every pause. So `select` does the waiting."""
         if self._put_off:
-            timeout = max(min(timeout, self._put_off[0][0] - now() + self._clock.delay()), 0)
+            timeout = max(min(timeout, self._put_off[0][0] - now() + self._clock.delay.seconds()), 0)
         descriptor = getattr(self._selector, "fileno", lambda: _FD_SETSIZE)()
         if timeout < FOREVER and descriptor < _FD_SETSIZE:
             select.select([descriptor], [], [], timeout)
@@ -227,7 +229,7 @@ def intercept(clock: Clock, asyncio: Any) -> None:
                 inside = me.inside and not me.marked and timer._callback is asyncio.futures._set_result_unless_cancelled
                 if inside:
                     clock.change(me, me.frame, me.in_task, pause=False)
-                leading = clock.lead(me.credit, timer._when - now()) if inside else None
+                leading = clock.delay.lead(me.credit, timer._when - now()) if inside else None
                 state.timers[id(timer)] = _Wait(me.epoch, now(), me.credit, inside, leading)
             return timer
 
@@ -236,7 +238,7 @@ def intercept(clock: Clock, asyncio: Any) -> None:
     def cancelling(real: Any) -> Callable[..., None]:
         def cancel(timer: Any) -> None:
             if (state := getattr(timer._loop, _STATE, None)) and (wait := state.timers.pop(id(timer), None)):
-                clock.stop_leading(wait.leading)
+                clock.delay.stop_leading(wait.leading)
             real(timer)
 
         return cancel

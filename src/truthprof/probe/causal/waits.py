@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from . import sockets, tasks
-from .clock import FOREVER, TOLERANCE, Clock, Ending
+from .actor import Ending
+from .clock import TOLERANCE, Clock
+from .delay import FOREVER
 from .patching import Wrapper, hide_frame, replace, when_imported
 from .points import Points
 
@@ -18,7 +20,7 @@ _Hindsight = Callable[[tuple[Any, ...], Any], Ending]
 
 
 def intercept(clock: Clock, points: Points) -> None:
-    board, waking, joining = clock.board, _waking(clock), _waiting(clock, lambda _: Ending.WOKEN)
+    board, waking, joining = clock.board, _after(clock.before_waking), _waiting(clock, lambda _: Ending.WOKEN)
 
     def child(pid: Any) -> Ending:
         return Ending.WOKEN if board.has_process(pid) else Ending.OUTSIDE
@@ -87,29 +89,21 @@ def intercept(clock: Clock, points: Points) -> None:
 
 
 def _noting(note: Callable[..., None]) -> Wrapper:
-    def wrap(real: Any) -> Callable[..., Any]:
-        def call(*arguments: Any, **named: Any) -> Any:
-            try:  # noqa: SIM105 (modules may have been emptied)
-                note(*arguments)
-            except Exception:  # The real function will say what is wrong with the arguments.
-                pass
-            try:
-                return real(*arguments, **named)
-            except BaseException as error:
-                hide_frame(error)
-                raise
+    def try_to_note(*arguments: Any) -> None:
+        try:  # noqa: SIM105 (modules may have been emptied)
+            note(*arguments)
+        except Exception:  # The real function will say what is wrong with the arguments.
+            pass
 
-        return call
-
-    return wrap
+    return _after(try_to_note)
 
 
-def _waking(clock: Clock) -> Wrapper:
+def _after(prelude: Callable[..., None]) -> Wrapper:
     def wrap(real: Any) -> Callable[..., Any]:
         def call(*arguments: Any, **named: Any) -> Any:
             try:
                 try:
-                    clock.before_waking()
+                    prelude(*arguments)
                 finally:  # An interrupt during the pause must not leave a lock held.
                     result = real(*arguments, **named)
                 return result
