@@ -1,4 +1,4 @@
-"""Decides whether amounts differ between two sides by more than chance and the machine explain. See docs/diff.md."""
+"""Decides whether amounts differ between sides by more than chance and the machine explain. See docs/compare.md."""
 
 from collections.abc import Iterator
 from statistics import NormalDist

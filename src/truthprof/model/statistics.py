@@ -1,4 +1,4 @@
-"""Every interval that truthprof gives. docs/reports.md explains the method."""
+"""Every interval that truthprof gives. docs/architecture.md explains the method."""
 
 from collections.abc import Sequence
 from functools import cache

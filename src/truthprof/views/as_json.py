@@ -1,4 +1,4 @@
-"""The report for programs. docs/reports.md describes each field; fields may be added, but never change."""
+"""The report for programs. docs/reference.md describes each field; fields may be added, but never change."""
 
 import math
 from typing import Any

@@ -65,7 +65,7 @@ def show_outcome(console: Console, outcome: Outcome) -> None:
 
 
 def outcome_fields(outcome: Outcome) -> dict[str, Any]:
-    """docs/compare.md describes each field; fields may be added, but never change."""
+    """docs/reference.md describes each field; fields may be added, but never change."""
     titles, timings, moved, notes = outcome
     series = {"time": timings.seconds, "cpu": timings.cpu, "memory": timings.memory}
     sides = {

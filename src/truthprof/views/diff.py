@@ -80,7 +80,7 @@ def show_diff(console: Console, comparison: Comparison, title: str) -> None:
 
 
 def diff_fields(comparison: Comparison) -> dict[str, Any]:
-    """docs/diff.md describes each field; fields may be added, but never change."""
+    """docs/reference.md describes each field; fields may be added, but never change."""
     changes = [_fields(change, comparison, None) for change in comparison.changes]
     changes += [_fields(echo, comparison, cause) for cause, c in enumerate(comparison.changes) for echo in c.echoes]
     old, new = _process_times(comparison) if comparison.pooled else (None, None)

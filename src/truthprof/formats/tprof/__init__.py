@@ -1,1 +1,1 @@
-"""Our own recording format; see docs/format.md."""
+"""Our own recording format; see docs/reference.md."""

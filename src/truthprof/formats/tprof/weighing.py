@@ -1,4 +1,4 @@
-"""Gives the samples of a recording their wall and CPU time. docs/internals.md explains the steps."""
+"""Gives the samples of a recording their wall and CPU time. docs/architecture.md explains the steps."""
 
 from dataclasses import replace
 from typing import NamedTuple
