@@ -107,22 +107,28 @@ def _has_inner(outer: Place, places: list[Place]) -> bool:
 
 
 def _places(parent: ast.AST, file: str, function: str, prefix: str, depth: int) -> Iterator[Place]:
+    sharing: dict[Site, list[ast.stmt]] = {}
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, ast.stmt):
+            sharing.setdefault(site_of(file, node), []).append(node)
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, FUNCTIONS):
             # A compiler of bytecode, such as Numba's, would refuse a bracket.
             start = _DEEPEST * any("jit" in ast.unparse(decorator) for decorator in node.decorator_list)
-            yield _place(node, file, prefix + node.name, not start)
+            yield _place([node], file, prefix + node.name, not start)
             yield from _places(node, file, prefix + node.name, f"{prefix}{node.name}.<locals>.", start)
         elif isinstance(node, ast.ClassDef):
             yield from _places(node, file, prefix + node.name, f"{prefix}{node.name}.", _DEEPEST)
         elif isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case):
             if isinstance(node, ast.stmt) and not isinstance(node, _NOT_WORK):
-                yield _place(node, file, function, depth < _DEEPEST)
+                yield _place(sharing[site_of(file, node)], file, function, depth < _DEEPEST)
             yield from _places(node, file, function, prefix, depth + (not isinstance(node, ast.If)))
 
 
-def _place(node: ast.stmt, file: str, function: str, shallow: bool) -> Place:
-    inner, is_loop = list(_in_scope(node)), isinstance(node, _LOOPS)
+def _place(statements: list[ast.stmt], file: str, function: str, shallow: bool) -> Place:
+    """There are several `statements` only where semicolons join them."""
+    node = statements[0]
+    inner, is_loop = [n for statement in statements for n in _in_scope(statement)], isinstance(node, _LOOPS)
     plain = not hasattr(node, "body") and not isinstance(node, ast.Match)
     may_last = is_loop or isinstance(node, FUNCTIONS) or (plain and any(isinstance(n, _MAY_LAST) for n in inner))
     awaits = any(isinstance(n, _AWAITS) or (isinstance(n, ast.comprehension) and n.is_async) for n in inner)

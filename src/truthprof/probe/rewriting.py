@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -10,7 +11,7 @@ _SCOPES = (*FUNCTIONS, ast.Lambda, ast.ClassDef)
 
 
 class Site(NamedTuple):
-    """A function's body or one statement, by the lines of its node."""
+    """A function's body or a statement, by the lines of its node. Statements that share a line are one site."""
 
     file: str
     line: int
@@ -39,16 +40,16 @@ def rewrite(tree: ast.AST, brackets: Sequence[Bracket]) -> None:
     found = []
     for node in ast.walk(tree):
         for block in _blocks(node):
-            for statement in block:
-                if bracket := waiting.pop(site_of("", statement)[1:], None):
-                    found.append((block, statement, bracket))
-    for block, statement, bracket in reversed(found):  # Inner sites first.
-        if isinstance(statement, FUNCTIONS):
-            start = ast.get_docstring(statement, clean=False) is not None
-            statement.body[start:] = _bracketed(statement.body[start:], bracket)
+            for site, sharing in groupby(block, lambda statement: site_of("", statement)):
+                if bracket := waiting.pop(site[1:], None):
+                    found.append((block, list(sharing), bracket))
+    for block, statements, bracket in reversed(found):  # Inner sites first.
+        if isinstance(first := statements[0], FUNCTIONS):
+            start = ast.get_docstring(first, clean=False) is not None
+            first.body[start:] = _bracketed(first.body[start:], bracket)
         else:
-            place = block.index(statement)
-            block[place : place + 1] = _bracketed([statement], bracket)
+            place = block.index(first)
+            block[place : place + len(statements)] = _bracketed(statements, bracket)
 
 
 def _bracketed(statements: list[ast.stmt], bracket: Bracket) -> list[ast.stmt]:
