@@ -59,6 +59,7 @@ def test_a_file_that_is_no_recording(lab, command, content, cause):
 def test_paths_that_cannot_be_used(lab):
     assert_refused(lab.truthprof("report", "missing.tprof"), "missing.tprof: No such file")
     assert_refused(lab.truthprof("report", "."), "Is a directory")
+    assert_refused(lab.truthprof("report", lab.write("import json\nsize = 1000\n")), "record it with `truthprof run")
     assert_refused(lab.truthprof("export", VERSION_1, "-o", "nowhere/out.txt"), "cannot write")
     assert_refused(lab.truthprof("export", VERSION_1, "-o", "/dev/full"), "No space left")
 

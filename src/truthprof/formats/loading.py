@@ -51,7 +51,12 @@ def load(path: Path, salvage: bool = False, most_samples: float = math.inf) -> P
             raise TruthprofError(f"{path} {advice}")
     source = Source(path.name, data)
     del data
-    return _read_foreign(source, path)
+    try:
+        return _read_foreign(source, path)
+    except TruthprofError:
+        if path.suffix != ".py":
+            raise
+        raise TruthprofError(f"{path} is a program, not a profile; record it with `truthprof run {path}`") from None
 
 
 def _unpacked(file: BinaryIO, path: Path) -> bytes:
