@@ -18,7 +18,7 @@ TIMES, MATCHED = "times", "matched"
 STARTED, SUM, TOTAL, SUBTRACTED, SHORTEST, LONGEST, HISTOGRAM = range(7)
 #: Each doubling of the time has so many buckets.
 _BITS = 6
-_BUCKETS = (50 - _BITS) << _BITS
+CELLS = HISTOGRAM + ((50 - _BITS) << _BITS)
 #: The kinds of wire. A task is a generator or a coroutine.
 _START, _END, _START_TASK, _END_TASK = "start", "end", "start of a task", "end of a task"
 _TRIALS, _CALLS_IN_A_TRIAL = 24, 50
@@ -96,7 +96,7 @@ class _Timer:
 
     def _cells_of(self, name: Name) -> memoryview:
         if (cells := self._cells.get(key := (lane(), name))) is None:
-            cells = self._cells[key] = self._ledger.cells(HISTOGRAM + _BUCKETS, TIMES, *name)
+            cells = self._cells[key] = self._ledger.cells(CELLS, TIMES, *name)
         return cells
 
     def calibrate(self) -> None:

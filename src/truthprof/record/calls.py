@@ -53,7 +53,7 @@ class _Bookkeeper(Attendant):
     def _read(self, in_use_too: bool) -> None:
         for entry in self._ledgers.changes(in_use_too):
             self._probed.add(entry.pid)
-            with contextlib.suppress(ValueError, LookupError):  # A name with a NUL in it.
+            with contextlib.suppress(ValueError, LookupError):  # A name with a NUL in it, or a page written over.
                 self._take(entry)
 
     def _take(self, entry: Entry) -> None:
@@ -84,7 +84,7 @@ class _Counter(_Bookkeeper):
         if kind == UNCOUNTED:
             self._uncounted.add(f"{names[0]} in {names[1]}")
         elif kind in (CALLS, RESUMES) and (more := entry.cells[0] - entry.before[0]) > 0:
-            sites = [_site(*names[3:]), _site(*names[:3])] if names[3:] else [_site(*names)]
+            sites = [_site(names[3:]), _site(names[:3])] if names[3:] else [_site(names)]
             self._encoder.add_figure(kind, self._encoder.locate(entry.pid, 0, time.monotonic_ns(), sites), more)
 
 
@@ -101,23 +101,34 @@ class _Timer(_Bookkeeper):
 
     def _take(self, entry: Entry) -> None:
         kind, function, file, line, *wanted = entry.key
-        name = encode_text(function), encode_text(file), int(line)
+        name = encode_text(function), encode_text(file), _line(line)
         if kind == timing.MATCHED:
             self._unmatched.pop(wanted[0], None)
             self._encoder.block.traces.append(Trace(*name, 0, 0, 0, 0, 0, 0, []))
             return
+        if len(entry.cells) != timing.CELLS:
+            raise ValueError
         cells, more = entry.cells, [now - before for now, before in zip(entry.cells, entry.before, strict=True)]
         buckets = [(*timing.bucket_range(at), calls) for at, calls in enumerate(more[timing.HISTOGRAM :]) if calls]
         sums = more[timing.STARTED], more[timing.SUM], more[timing.TOTAL], more[timing.SUBTRACTED]
         extremes = max(cells[timing.SHORTEST] - 1, 0), cells[timing.LONGEST]
+        if min(more[timing.STARTED], more[timing.SUBTRACTED], *more[timing.HISTOGRAM :], *extremes) < 0:
+            raise ValueError
         self._encoder.block.traces.append(Trace(*name, *sums, *extremes, buckets))
 
 
-def _site(function: str, file: str, first_line: str, line: str = "0") -> Site:
+def _site(names: list[str]) -> Site:
     """With a line table of one entry, which says only how far below the first line it is."""
-    number = 2 * max(int(line) - int(first_line), 0)
+    function, file, first_line, *line = names
+    number = 2 * max(_line(line[0]) - _line(first_line), 0) if line else 0
     digits = [number >> shift & 63 | 64 * (number >> shift > 63) for shift in range(0, number.bit_length() or 1, 6)]
-    return function, file, int(first_line), bytes([_ONLY_A_LINE, *digits]), 0, False
+    return function, file, _line(first_line), bytes([_ONLY_A_LINE, *digits]), 0, False
+
+
+def _line(text: str) -> int:
+    if abs(line := int(text)) >= 1 << 31:
+        raise ValueError
+    return line
 
 
 def _some(names: Sequence[str]) -> str:

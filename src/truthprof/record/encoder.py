@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from truthprof.formats.tprof.schema import NO_PARENT, OPTIONAL_COLUMNS, Block, decode_text, encode_text
+from truthprof.formats.tprof.schema import END_OF_TIME, NO_PARENT, OPTIONAL_COLUMNS, Block, decode_text, encode_text
 from truthprof.model.vocabulary import GC, NO_PYTHON_FRAME, PROBE, TASK_WALL, Cause, Unit
 from truthprof.probe.mailbox import END
 from truthprof.record.messages import NOBODY, Batch, Sample
@@ -180,7 +180,7 @@ class Encoder:
     def _job(self, message: str) -> None:
         number, started, ended, text = message.split(" ", 3)
         start, end = self.microseconds(int(started)), self.microseconds(int(ended))
-        if end >= 0:
+        if -END_OF_TIME < start <= end and 0 <= end < END_OF_TIME:  # Garbage would spoil the whole recording.
             self.block.jobs.append((int(number) & _JOB_BITS, start, end - start, self._labels(text)[0]))
 
     def _add_sample(self, sample: Sample) -> None:

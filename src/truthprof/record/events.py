@@ -13,7 +13,7 @@ from truthprof.target.code import Site
 from truthprof.target.procfs import read_stat
 from truthprof.target.waiters import Waiters, runtime_of
 
-_MOST_EVENTS, _MOST_PROCESSES = 100, 256
+_MOST_EVENTS, _MOST_PROCESSES, _LARGEST_ID = 100, 256, 1 << 22
 #: What a call costs the program besides the time that we take over it.
 _DIALLING = 80_000
 #: A process id may have passed to another program after this long.
@@ -69,7 +69,7 @@ class Events(Attendant):
             self._overflowed = True
             return b"inf"
         process = self._process(call.pid, began)
-        if all(0 < number < 1e29 for number in (amount, mean, least)):
+        if all(0 < number < 1e29 for number in (amount, mean, least)) and 0 < int(tid) <= _LARGEST_ID:
             outer_tid, sites, labels = process.waiters.read(int(tid), call.state)
             first_unit, where = (
                 self._units.setdefault(name, _UNITS.get(unit, "count")),

@@ -73,6 +73,8 @@ def _changed(pid: int, words: "array[int]", earlier: "array[int]") -> Iterator[E
     while at + HEADER_WORDS < len(words) and words[at + 1] > HEADER_WORDS:
         length, end = words[at], at + words[at + 1]
         start = at + HEADER_WORDS - length // -WORD
+        if end > len(words) or start > end:  # The program has written over it.
+            return
         if length > 0 and words[at:end] != earlier[at:end]:
             key = words[at + HEADER_WORDS : start].tobytes()[:length].decode(errors="surrogatepass")
             is_known = at < len(earlier) and earlier[at] > 0

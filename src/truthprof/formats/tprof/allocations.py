@@ -6,6 +6,7 @@ import numpy as np
 
 from truthprof.formats.tprof.contents import Contents
 from truthprof.formats.tprof.figures import sampled_threads
+from truthprof.formats.tprof.schema import END_OF_TIME
 from truthprof.formats.tprof.weighing import MICROSECOND
 from truthprof.model.arrays import Floats, Ids, running_total, sum_by
 from truthprof.model.heap import Heap
@@ -75,4 +76,4 @@ def _endings(pid: Ids, born: Ids, ended: Ids, at: Ids) -> Ids:
     its_pid, place = np.divmod(
         keys[np.searchsorted(keys, pid * len(times) + np.searchsorted(times, born))], max(len(times), 1)
     )
-    return np.where(its_pid == pid, times[place], 1 << 52) if len(pid) else pid
+    return np.where(its_pid == pid, times[place], END_OF_TIME) if len(pid) else pid

@@ -17,6 +17,8 @@ HEADER = struct.Struct("<8sIQ")
 BLOCK_LENGTH = struct.Struct("<I")
 MAX_BLOCK_SIZE = 256 << 20
 NO_PARENT = -1
+#: After 142 years. In nanoseconds it still fits 64 bits.
+END_OF_TIME = 1 << 52
 #: The columns of a block that may be left out.
 OPTIONAL_COLUMNS = ("labels", "job", "cause", "resource", "step")
 
@@ -58,7 +60,7 @@ class DigestFacts(msgspec.Struct):
 class Block(msgspec.Struct, omit_defaults=True):
     """Everything that is new since the block before. Ids count on from block to block."""
 
-    until: int = 0
+    until: Annotated[int, msgspec.Meta(le=END_OF_TIME)] = 0
     facts: Facts | None = None
     finished: bool = False
     notes: list[str] = []
