@@ -22,6 +22,7 @@ MAX_METRICS = 64
 ANY_THREAD = Thread(0, 0, "[all threads]")
 _NO_FRAMES = Frame("[no stack]")
 _LARGEST = 2**62
+_FRAMES_FOR_ANY_FILE, _FRAMES_PER_BYTE, _MOST_FRAMES = 10_000_000, 32, 500_000_000
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -41,8 +42,14 @@ class Numbering(dict[Key, int]):
 class Paths:
     """Whole stacks, each root first. They are interned together, which is far quicker than a frame at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, file_size: float = math.inf) -> None:
+        """A format whose paths refer to shared parts gives its file's size. A small file could stand for vast ones."""
         self.frames, self.ends = array("i"), array("q")
+        self._most_frames = min(_FRAMES_FOR_ANY_FILE + _FRAMES_PER_BYTE * file_size, _MOST_FRAMES)
+
+    def check_room_for(self, frames: int) -> None:
+        if len(self.frames) + frames > self._most_frames:
+            raise Unreadable(f"its stacks hold more than {self._most_frames:,} frames, the limit for its size")
 
     def add(self, frames: Iterable[int]) -> int:
         self.frames.extend(frames)
@@ -127,6 +134,8 @@ class Draft:
         )
         if any(abs(number) > _LARGEST for number in numbers):
             raise Unreadable("a line number or thread id is absurdly large")
+        if self.elapsed < 0 or self.elapsed * FINE_UNITS["seconds"][0] > _LARGEST:
+            raise Unreadable("its duration is negative or absurdly long")
         if (ids == NO_STACK).any():
             ids = np.where(ids == NO_STACK, len(stacks), ids)
             stacks = stacks.with_roots([self.frames[_NO_FRAMES]])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from truthprof.errors import TruthprofError
 from truthprof.formats.draft import ANY_THREAD, Draft, Metric, Numbering, Paths, check_metric_count
 from truthprof.formats.outline import Outline, whole_numbers
 from truthprof.formats.pprof_schema import ProfileMessage, SampleMessage
@@ -21,7 +22,7 @@ from truthprof.model.transforms import label_states
 NAME = "pprof"
 
 _BATCH = 20_000
-_MOST_FRAMES = 500_000_000
+_LARGEST = 2**62
 #: Messages that are joined parse as one, with their lists joined. This one goes between samples, to tell them apart.
 _BOUNDARY = SampleMessage(location_id=[0], value=[0], label=[{"key": -1}]).SerializeToString()
 _PID, _TID, _THREAD_NAME = "process id", "thread id", "thread name"
@@ -37,9 +38,9 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Profile:
     try:
-        message = ProfileMessage.FromString(source.data)
+        message, paths = ProfileMessage.FromString(source.data), Paths(len(source.data))
         source.data = b""  # The message has its own copy.
-        return _Reader(message, Draft(source, NAME)).profile()
+        return _Reader(message, Draft(source, NAME), paths).profile()
     except DecodeError:
         raise Unreadable("it is truncated or damaged") from None
     except KeyError:
@@ -59,6 +60,10 @@ def write(profile: Profile, metric: str) -> Iterator[bytes]:
     columns = []
     for name, unit in profile.units.items():
         scale, unit_name = FINE_UNITS[unit]
+        if unit == "seconds" and profile.total(name) * scale > _LARGEST:  # A fleet's threads soon live for centuries.
+            scale, unit_name = 1e3, "milliseconds"
+        if profile.total(name) * scale > _LARGEST:
+            raise TruthprofError(f"the total of {name} is too large for pprof's 64-bit numbers")
         message.sample_type.add(type=strings[name], unit=strings[unit_name])
         columns.append(whole_numbers(sum_by(pair, samples.weights[name][rows], len(pairs)) * scale))
     labels = [
@@ -88,14 +93,14 @@ def packed(message: Any, locations: Iterable[Frame], strings: Numbering[str], co
 
 
 class _Reader:
-    def __init__(self, message: Any, draft: Draft) -> None:
-        self._message, self._draft = message, draft
+    def __init__(self, message: Any, draft: Draft, paths: Paths) -> None:
+        self._message, self._draft, self._paths = message, draft, paths
         self._strings = dict(enumerate(text.decode(errors="backslashreplace") for text in message.string_table))
         if self._strings.get(0) != "" or not message.sample_type:
             raise Unreadable("it is truncated, or lacks its strings or sample types")
         check_metric_count(len(message.sample_type))
         #: Each sample's labels, by the number of their combination.
-        self._paths, self._owners = Paths(), list[int]()
+        self._owners: list[int] = []
         self._owner_of = Numbering[tuple[tuple[int, int, int], ...]]()
         chains = self._locations()
         self._location_ids = np.array([*sorted(chains)], np.uint64)
@@ -147,8 +152,7 @@ class _Reader:
             raise Unreadable("a sample has the wrong number of values")
         lengths = self._chain_lengths[places]
         ends = np.cumsum(lengths)
-        if len(self._paths.frames) + ends[-1] > _MOST_FRAMES:
-            raise Unreadable(f"its samples hold more than the limit of {_MOST_FRAMES:,} frames")
+        self._paths.check_room_for(int(ends[-1]))
         frames = self._chain_frames[
             np.repeat(self._chain_starts[places] + lengths - ends, lengths) + np.arange(ends[-1])
         ]

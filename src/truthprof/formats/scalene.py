@@ -14,6 +14,8 @@ NAME = "Scalene"
 
 _STACK_FRAME = re.compile(r"(?P<file>.*) (?P<function>[^ ]+):(?P<line>\d{1,9});?")
 _ESCAPED = re.compile(r"\\u00(26|3c|3e)")
+#: A row takes as much memory as so many frames.
+_ROW_IN_FRAMES = 20
 #: Ways to reach a line: the callers' frames, the function's name, and how often that was seen.
 _Ways = list[tuple[list[int], str, float]]
 
@@ -50,7 +52,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Profile:
-    file, draft, paths = source.json(_File), Draft(source, NAME), Paths()
+    file, draft, paths = source.json(_File), Draft(source, NAME), Paths(len(source.data))
     draft.elapsed = file.elapsed_time_sec
     texts = {(path, entry.lineno): entry.line for path, module in file.files.items() for entry in module.lines}
 
@@ -65,12 +67,12 @@ def read(source: Source) -> Profile:
         if parts and seen.count > 0:
             ending_at[parts[-1][1:]].append(([frame(*part) for part in parts[:-1]], parts[-1][0], seen.count))
 
-    rows = []
+    rows: list[list[float]] = []
     for path, module in file.files.items():
         functions = {entry.lineno: entry.line for entry in module.functions}
         in_loop: dict[int, _Ways] = defaultdict(list)
         in_function: dict[int, _Ways] = defaultdict(list)
-        for entry in module.lines:
+        for entry in {entry.lineno: entry for entry in module.lines}.values():
             in_loop[entry.start_outermost_loop or entry.lineno] += ending_at.get((path, entry.lineno), [])
             in_function[entry.start_function_line] += ending_at.get((path, entry.lineno), [])
         for entry in module.lines:
@@ -84,6 +86,7 @@ def read(source: Source) -> Profile:
                     or in_function[entry.start_function_line]
                     or [([], function, 1)]
                 )
+                paths.check_room_for(_ROW_IN_FRAMES * len(rows) + sum(len(callers) for callers, _, _ in ways))
                 whole = sum(count for _, _, count in ways)
                 for callers, name, count in ways:
                     paths.add([*callers, frame(name, path, entry.lineno)])

@@ -1,5 +1,6 @@
 """speedscope's JSON, both sampled and evented. Each of a file's profiles is a thread."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -68,7 +69,9 @@ def read(source: Source) -> Profile:
     paths, tree = Paths(), Tree()
 
     def frames_of(indexes: list[int]) -> list[int]:
-        if indexes and not 0 <= min(indexes) <= max(indexes) < len(file.shared.frames):
+        with contextlib.suppress(KeyError):
+            return list(map(frames.__getitem__, indexes))
+        if not 0 <= min(indexes) <= max(indexes) < len(file.shared.frames):
             raise Unreadable("a stack names a frame that the file lacks")
         return [frames[index] for index in indexes if index in frames]
 

@@ -18,6 +18,11 @@ from truthprof.model.vocabulary import Cause, State, Unit
 _REALS_AT_THE_END = {"events": 1, "figures": 2}
 
 
+def without_dust(values: Floats) -> Floats:
+    """An amount so small says nothing, and to divide by its square would overflow."""
+    return np.where(abs(values) < 1e-30, 0.0, values)
+
+
 class Contents:
     def __init__(self, samples_per_byte: float) -> None:
         self.facts = Facts(b"", 0, "")
@@ -98,7 +103,7 @@ class Contents:
 
     def reals(self, name: str) -> Floats:
         """The numbers at the end of each entry, which `column` leaves out."""
-        return np.array(self._reals[name]).reshape(-1, _REALS_AT_THE_END[name])
+        return without_dust(np.array(self._reals[name]).reshape(-1, _REALS_AT_THE_END[name]))
 
     def check(self, taken: dict[str, Ids], clocks: Ids) -> None:
         column = self.column

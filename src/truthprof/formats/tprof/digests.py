@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from truthprof.formats.tprof.contents import Contents
+from truthprof.formats.tprof.contents import Contents, without_dust
 from truthprof.formats.tprof.schema import Block, DigestFacts, Facts, decode_text, encode_text
 from truthprof.formats.tprof.writer import Writer
 from truthprof.model.digest import Digest, Key, Measure, Sum
@@ -90,7 +90,7 @@ def digest_from(contents: Contents, facts: DigestFacts) -> Digest:
         contents.label_sets,
         measures,
         keys.astype(np.int64),
-        sums,
+        without_dust(sums),
         Provenance(
             contents.facts.capture, pythons, facts.kernel_gap, facts.cost, contents.finished, notes, facts.thinning
         ),

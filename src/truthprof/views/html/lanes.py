@@ -15,7 +15,7 @@ from truthprof.views.wording import plural
 BUCKETS = 500
 #: A pool with more threads than this has one lane for all. Pools beyond the limit share the last.
 _LARGEST_OPEN_POOL, _MOST_POOLS, _MOST_LANES = 64, 100, 600
-_SERIAL = re.compile(r"[-_ ]?\d+(?=(?: \(.*\))?$)")
+_SERIAL = re.compile(r"[-_ ]?(?<!\d)\d++(?=(?: \(.{0,200}\))?$)")
 
 
 def arrange_lanes(profile: Profile, idle_threads: Flags) -> tuple[list[dict[str, Any]], Ids]:
