@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from truthprof.errors import TruthprofError
 from truthprof.formats import loading
 from truthprof.model import profile as model
 from truthprof.model import transforms
 from truthprof.model.tally import Row, Tally
+from truthprof.model.text import compiled
 from truthprof.model.vocabulary import Grouping, Unit
 from truthprof.views import as_json
 from truthprof.views.findings import FINDINGS_SHOWN, Finding, find
@@ -51,20 +51,20 @@ class Profile:
 
     def focus(self, pattern: Pattern) -> "Profile":
         """Only the stacks that have a frame whose function, file or `file:line` matches."""
-        return Profile(transforms.focus(self._data, _compiled(pattern)))
+        return Profile(transforms.focus(self._data, compiled(pattern)))
 
     def ignore(self, pattern: Pattern) -> "Profile":
         """Without the stacks that have a matching frame."""
-        return Profile(transforms.ignore(self._data, _compiled(pattern)))
+        return Profile(transforms.ignore(self._data, compiled(pattern)))
 
     def hide(self, pattern: Pattern) -> "Profile":
         """With matching frames charged to their callers."""
-        return Profile(transforms.hide(self._data, _compiled(pattern)))
+        return Profile(transforms.hide(self._data, compiled(pattern)))
 
     def thread(self, pattern: Pattern | int) -> "Profile":
         """Only the threads with this thread id or process id, or a matching name."""
         return Profile(
-            transforms.select_threads(self._data, _compiled(str(pattern) if isinstance(pattern, int) else pattern))
+            transforms.select_threads(self._data, compiled(str(pattern) if isinstance(pattern, int) else pattern))
         )
 
     def between(self, since: float = 0, until: float = math.inf) -> "Profile":
@@ -120,10 +120,3 @@ class Profile:
 
     def _tally(self, metric: str | None, fold_idle: bool = False) -> Tally:
         return Tally(self._data, metric or self._data.default_metric, fold_idle)
-
-
-def _compiled(pattern: Pattern) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise TruthprofError(f"{pattern!r} is not a regular expression: {error}") from None

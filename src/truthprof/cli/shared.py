@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import click
 
 from truthprof.errors import TruthprofError
-from truthprof.model.text import printable
+from truthprof.model.text import compiled, printable
 from truthprof.record.options import LARGEST_MEAN, MAX_RATE, SMALLEST_MEAN, CaptureMode, Options, Priority
 
 if TYPE_CHECKING:
@@ -35,9 +35,9 @@ class Number(click.FloatRange):
 
 def pattern(text: str) -> re.Pattern[str]:
     try:
-        return re.compile(text)
-    except re.error as error:
-        raise click.BadParameter(f"{text!r} is not a regular expression: {error}") from None
+        return compiled(text)
+    except TruthprofError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def label(text: str) -> tuple[str, str]:

@@ -83,7 +83,8 @@ class Server:
             return {"authorization": f"Bearer {token}"}, [token]
         if not (user or password):
             return {}, []
-        header = urllib3.make_headers(basic_auth=f"{user or 'default'}:{password}", basic_auth_encoding="utf-8")
+        pair = f"{user or 'default'}:{password}".encode(errors="surrogateescape")  # It need not be UTF-8.
+        header = urllib3.make_headers(basic_auth=pair.decode("latin-1"))
         return header, [header["authorization"].split()[1], password]
 
 

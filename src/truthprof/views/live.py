@@ -15,7 +15,7 @@ from truthprof.errors import TruthprofError
 from truthprof.model import transforms
 from truthprof.model.profile import Profile
 from truthprof.model.tally import Row, Tally
-from truthprof.model.text import printable
+from truthprof.model.text import compiled, printable
 from truthprof.model.vocabulary import Grouping
 from truthprof.views.captions import captions
 from truthprof.views.findings import find
@@ -106,8 +106,8 @@ class LiveView(App[None]):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self._close_filter()
         try:
-            pattern = re.compile(event.value)
-        except re.error:
+            pattern = compiled(event.value)
+        except TruthprofError:
             pattern = re.compile(re.escape(event.value))
         if event.value:
             self._descend(_Step(f"/{event.value}", lambda profile: transforms.focus(profile, pattern)))
