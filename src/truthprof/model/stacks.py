@@ -52,13 +52,17 @@ class Stacks:
         places = starts % width
         reach = np.empty_like(enter)
         reach[enter] = leave - enter
-        reach = np.maximum.accumulate(reach[places] + starts)
+        reach = reach[places]
+        reach += starts
+        np.maximum.accumulate(reach, out=reach)
         flags = np.ones(len(self), bool)
         flags[places[1:]] = starts[1:] >= reach[:-1]
         return flags[enter]
 
     def nearest(self, marked: Flags) -> Ids:
         """For each stack, the longest marked one that it begins with (perhaps itself), or NO_STACK."""
+        if not marked.any():
+            return np.full(len(self), NO_STACK)
         link = np.append(np.where(marked, np.arange(len(self)), self.parent), NO_STACK)
         while ((further := link[link]) != link).any():
             link = further

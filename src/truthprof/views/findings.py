@@ -1,5 +1,6 @@
 """Ranks the lines that are most worth fixing."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -62,15 +63,16 @@ class Finder:
         self._frames, self._stacks = profile.frames, profile.stacks
         self._origin = origin = np.array(list(map(_origin, self._frames)), np.int8)[self._stacks.frame]
         self._line = first_of_each(frame.line_key for frame in self._frames)[self._stacks.frame]
-        self._outermost = self._stacks.outermost(self._line)
         self._anchor = self._stacks.nearest((origin == Origin.OWN) & ~self._generated())
         self._is_own = self._anchor == np.arange(len(self._stacks))
         # Time in the standard library says more when it is charged to the library line that asked for it.
         library = self._stacks.nearest(origin == Origin.LIBRARY)
-        self._innermost = np.where(library > self._anchor, library, np.arange(len(self._stacks)))
+        self._innermost = np.arange(len(self._stacks))
+        np.copyto(self._innermost, library, where=library > self._anchor)
+        del library
         is_collector = np.array([frame.function == GC for frame in self._frames], bool)
         collecting = is_collector[self._stacks.frame] & (self._stacks.parent >= 0)
-        self._innermost = np.where(collecting, self._innermost[self._stacks.parent], self._innermost)
+        self._innermost[collecting] = self._innermost[self._stacks.parent[collecting]]
         self._collecting = np.append(collecting, False)
 
     def charged(self) -> Ids:
@@ -105,6 +107,10 @@ class Finder:
         for rows, stacks in self._hot_spots((anchor == NO_STACK) & ~collecting, limit or len(self._frames), least):
             found.append(self._finding(rows, stacks, []))
         return sorted(found, key=lambda finding: -finding.estimate.value)[:limit]
+
+    @cached_property
+    def _outermost(self) -> Flags:
+        return self._stacks.outermost(self._line)
 
     def _generated(self) -> Flags:
         """Code from a string is the user's if it is the program, as with `python -c`. Else a library made it."""
