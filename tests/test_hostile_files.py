@@ -6,14 +6,21 @@ import marshal
 import pickle
 import random
 import struct
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import Recording, assert_refused
+from made_up import made_up_window
 
+from fuzz.files import write_blocks
 from truthprof.errors import TruthprofError
 from truthprof.formats.loading import MAX_SIZE
 from truthprof.formats.pprof_schema import ProfileMessage, SampleMessage
+from truthprof.formats.tprof.digests import write_digest
+from truthprof.formats.tprof.schema import Block
+from truthprof.model.digest import Sum
 
 VERSION_1 = Recording(Path(__file__).parent / "recordings/version-1.tprof")
 KEY = ("a.py", 1, "f")
@@ -25,9 +32,24 @@ def speedscope(**profile):
     ).encode()
 
 
-def pprof(**sample):
-    parts = {"sample_type": [{"type": 1, "unit": 1}], "location": [{"id": 1}], "string_table": [b"", b"count"]}
+def pprof(inlined=0, **sample):
+    parts = {"sample_type": [{"type": 1, "unit": 1}], "function": [{"id": 1}], "string_table": [b"", b"count"]}
+    parts["location"] = [{"id": 1, "line": [{"function_id": 1}] * inlined}]
     return ProfileMessage(sample=[SampleMessage(**sample).SerializeToString()], **parts).SerializeToString()
+
+
+def scalene(lines, stacks):
+    module = {"lines": [{"lineno": n, "line": "", "n_malloc_mb": 1} for n in range(lines)]}
+    ways = [[["a.py f:0"] * 2000, {"count": 1}]] * stacks
+    return json.dumps({"elapsed_time_sec": 1, "files": {"a.py": module}, "stacks": ways}).encode()
+
+
+def digest(path, weight, variance=0.0, elapsed=60.0):
+    window = made_up_window(1, 1e9, [{}])
+    window.sums[Sum.WEIGHT], window.sums[Sum.VARIANCE] = weight, variance
+    with path.open("wb") as file:
+        write_digest(replace(window, elapsed=elapsed), file.fileno())
+    return Recording(path)
 
 
 REFUSED = {
@@ -53,6 +75,9 @@ REFUSED = {
     ),
     "missing location": (pprof(location_id=[2], value=[1]), "location that the file lacks"),
     "extra value": (pprof(location_id=[1], value=[1, 2]), "wrong number of values"),
+    "vast inlining": (pprof(4000, location_id=[1] * 4000, value=[1]), "the limit for its size"),
+    "vast loop": (scalene(lines=2500, stacks=4), "the limit for its size"),
+    "endless": (b'{"duration": 1e308, "root_frame": {"function": "f", "time": 1}}', "duration is negative or absurd"),
     "cut gzip": (gzip.compress(b"a;b 1\n" * 999)[:-9], "truncated or damaged gzip"),
     "gzip in gzip": (gzip.compress(gzip.compress(b"a;b 1\n")), "not a truthprof recording"),
     "code": (marshal.dumps({KEY: compile("1", "", "eval")}), "other than plain data"),
@@ -79,6 +104,39 @@ def test_a_bomb_and_an_oversized_file(lab):
     with lab.out.open("wb") as file:
         file.truncate(MAX_SIZE + 1)
     assert_refused(lab.truthprof("report", lab.out), "more than 512 MiB")
+
+
+def test_a_bomb_in_a_recording(lab):
+    write_blocks(lab.out, [Block(strings=[bytes(1 << 20)])] * 50)
+    with pytest.raises(TruthprofError, match="damaged"):
+        Recording(lab.out).report()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("least", [5e-324, 1e-100, 1e-29])
+def test_vanishing_weights_overflow_nowhere(lab, least):
+    weights = np.resize([least, 1], made_up_window(1, 1e9, [{}]).sums.shape[1])
+    assert digest(lab.out, weights, variance=1e30).report()["total"] > 0
+
+
+def test_centuries_in_pprof(lab):
+    exported = lab.folder / "out.pprof"
+    fleet = digest(lab.out, weight=1e10)
+    fleet.output("export", "-o", exported)
+    message = ProfileMessage.FromString(gzip.decompress(exported.read_bytes()))
+    assert message.string_table[message.sample_type[0].unit] == b"milliseconds"
+    total = sum(SampleMessage.FromString(sample).value[0] for sample in message.sample)
+    assert total / 1e3 == pytest.approx(fleet.report()["total"])
+    with pytest.raises(TruthprofError, match="too large for pprof"):
+        digest(lab.out, weight=1e30).output("export", "-o", exported)
+    with pytest.raises(TruthprofError, match="damaged"):
+        digest(lab.out, weight=1, elapsed=1e12).output("export", "-o", exported)
+
+
+def test_a_thread_with_an_endless_number(lab):
+    events = [{"type": kind, "at": at, "frame": 0} for at, kind in enumerate("OC")]
+    lab.out.write_bytes(speedscope(type="evented", name="1" * 300_000 + "x", events=events))
+    assert "</html>" in Recording(lab.out).output("report", "--html", "-")
 
 
 def test_a_pickle_is_not_run(lab):
