@@ -11,11 +11,11 @@ import numpy as np
 from truthprof.model.arrays import Flags, Floats, Ids, divide, sum_by
 from truthprof.model.profile import Samples
 from truthprof.model.queueing import reconcile
-from truthprof.model.vocabulary import State
+from truthprof.model.vocabulary import Cause, State
 
 #: With fewer samples than this in a window, scaling would add more error than it removes.
 _ENOUGH = 20
-_CHANCE = 3
+_CHANCE, _CROWD = 3, 16
 
 
 class KernelTimes(NamedTuple):
@@ -55,7 +55,9 @@ def calibrate(samples: Samples, stretch: Ids, held: Flags, kernel: KernelTimes, 
     lifetime = by_thread(by_stretch(samples.duration))
     period = divide(by_thread(by_stretch(samples.duration * ~held)), by_thread(by_stretch(~held)))
     # A brief thread's samples also stand for those like it that no sample saw. The kernel's account of it does not.
-    lasting = lifetime >= _ENOUGH * period
+    shortest = np.full(thread_count, np.inf)  # In a crowd, most of a thread's samples stand for many periods.
+    np.minimum.at(shortest, samples.thread[~held], samples.duration[~held])
+    lasting = lifetime >= _ENOUGH * shortest
 
     wall, cpu, doubt = raw_wall * queueing.factor, raw_cpu, np.maximum(samples.doubt, queueing.doubt)
     unsampled_wall, unsampled_cpu = np.zeros((thread_count, len(State))), np.zeros(thread_count)
@@ -78,6 +80,11 @@ def calibrate(samples: Samples, stretch: Ids, held: Flags, kernel: KernelTimes, 
             chosen = lasting[windows.thread]
             factor, unsampled_cpu = windows.scale(by_stretch(raw_cpu), kernel.on_cpu, chosen, thread_count)
             cpu = raw_cpu * factor[stretch]
+            sparse = lasting & (by_thread(counts) < _ENOUGH)
+            if sparse.sum() > _CROWD and by_thread(counts)[sparse].sum() >= _ENOUGH:
+                rows, used = sparse[samples.thread], by_thread(kernel.on_cpu)[sparse]
+                cpu[rows], unseen = _as_one_thread(raw_cpu[rows], samples.cause[rows] == Cause.NATIVE, used.sum())
+                unsampled_cpu[sparse] = used * unseen
 
     fit = divide(lifetime, sum_by(samples.thread, wall, thread_count) + unsampled_wall.sum(axis=1), 1)
     seen = by_thread(by_stretch(raw_wall * (samples.state == State.RUNNING)) - kernel.stalled)
@@ -90,6 +97,17 @@ def calibrate(samples: Samples, stretch: Ids, held: Flags, kernel: KernelTimes, 
         unsampled_cpu,
         float(seen[lasting].sum() / on_cpu - 1) if checkable else None,
     )
+
+
+def _as_one_thread(raw: Floats, native: Flags, exact: float) -> tuple[Floats, float]:
+    """Scales the CPU time of a crowd, in which few threads have a sample. Also gives the share that none stands for.
+
+    Whoever has the GIL is sampled at every tick, and the others seldom. So it is they who take up the difference.
+    """
+    with_gil, without = float(raw[~native].sum()), float(raw[native].sum())
+    rest = max(exact - with_gil, 0)
+    factors = np.where(native, rest / (without or 1), (exact - rest) / (with_gil or 1))
+    return raw * factors, 0 if without else rest / (exact or 1)
 
 
 class _Windows:

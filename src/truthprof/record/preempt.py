@@ -93,5 +93,6 @@ class Preemption:
         self.cpu, self.arrived = cpu, time.monotonic_ns()
 
     def _took_cpu_from(self, task: Task) -> bool:
+        time.thread_time_ns()  # This brings our own entry up to date. Else threads that left earlier would pass too.
         left_ago = self._own_task.last_on_cpu() - task.last_on_cpu()
         return -_SWITCH < left_ago < time.monotonic_ns() - self.arrived + _SWITCH

@@ -2,11 +2,12 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from truthprof.model.vocabulary import State
 from truthprof.record.capture import Capture
 from truthprof.record.contention import Contention
+from truthprof.record.crowd import FOLLOWED_FOR, READING, Crowd
 from truthprof.record.extras import Wishes
 from truthprof.record.messages import Batch, Watch
 from truthprof.record.schedule import Tick
@@ -19,11 +20,12 @@ from truthprof.target.threadstates import RuntimeLost
 #: So few idle threads cost less to visit than to park.
 _IDLE_THREADS_WATCHED = 4
 _TIDY_EVERY = 16
-_RESCAN_EVERY = 1_000_000_000
+_RESCAN_EVERY, _RESCAN_FOR_EACH_THREAD = 1_000_000_000, 10_000_000
 #: A thread that does this much work unseen while parked is not parked again for a while.
 _MISSED_WORK, _PROBATION = 250_000, 5_000_000_000
 _TICKS_TO_FIND_MAIN_STATE = 50
 _TRIES_TO_NAME = 8
+_RUNNING, _WAITING = State.RUNNING, State.WAITING
 
 Elsewhere = list[tuple[int, int, "WatchedProcess", WatchedThread]]
 
@@ -37,6 +39,7 @@ class WatchedProcess:
         self.target = PythonProcess(order.pid, order.runtime)
         self.watched: dict[int, WatchedThread] = {}
         self._parked: dict[int, WatchedThread] = {}
+        self._crowd = Crowd()
         self._batch, self._numbers = batch, numbers
         self._contention = Contention(order.pid, self.target.locks, batch)
         self._setting = Setting(self.target, capture, batch, self._contention, wishes)
@@ -52,22 +55,25 @@ class WatchedProcess:
 
     def visit(self, tick: Tick, elsewhere: Elsewhere) -> None:
         """Sample the threads that we need not move for, and list the others."""
-        if len(self.target.threads) != 1:
+        if len(self.target.threads) == 1:
+            threads = list(self.watched.values())
+        else:
             self._catch_up(tick)
-            if self._parked:
-                self._wake_gil_holders()
-                self._clock = time.clock_gettime_ns(self._clock_id)
-        for thread in tuple(self.watched.values()):
+            threads = self._meet_gil_holders(tick)
+        for thread in threads:
             if (cpu := self.visit_thread(thread, tick, False)) is not None:
                 elsewhere.append((cpu, thread.number, self, thread))
 
     def visit_thread(self, thread: WatchedThread, tick: Tick, follow: bool) -> int | None:
+        before = thread.last
         try:
             cpu = thread.visit(tick, follow)
         except GONE:
             thread.slipped_away(tick)
             self._end(thread, tick.start, tick.previous_pause)
             return None
+        if (last := thread.last) and last.state is not _RUNNING:
+            self._crowd.work += 1 if last is before or not before else READING
         if thread.number not in self._names and cpu is None:
             self._name(thread)
         return cpu
@@ -93,10 +99,9 @@ class WatchedProcess:
                 outdated = True
             elif len(self.target.threads) == 1 and (reader.has_younger or not reader.states):
                 outdated = True
-        if self._parked and self._unexplained_cpu() > 0:
-            self._sweep(tick)
+        if self._parked or len(self.watched) > 1:
+            self._review_others(tick)
         if not self._ticks % _TIDY_EVERY:
-            self._park_idle_threads(tick)
             outdated |= len(self.target.threads) == 1
         if outdated:
             for thread in self._catch_up(tick):
@@ -115,7 +120,7 @@ class WatchedProcess:
                 self._name(thread)
             thread.report_clocks()
         if rescan:
-            self._rescan_at = tick.end + _RESCAN_EVERY
+            self._rescan_at = tick.end + max(_RESCAN_EVERY, _RESCAN_FOR_EACH_THREAD * len(self.target.threads))
             self.target.states.rescan()
         for native in self.target.find_native_threads():
             self._watch(native, tick)
@@ -124,6 +129,8 @@ class WatchedProcess:
     def finish(self, at: int) -> None:
         with contextlib.suppress(OSError):
             self._collect_messages()
+        if self._crowd.present:
+            self._count_cpu_time(list(self._parked), at)
         for tid in list(self._parked):
             self._unpark(tid)
         for thread in list(self.watched.values()):
@@ -142,7 +149,7 @@ class WatchedProcess:
     def _watch(self, thread: Thread, tick: Tick) -> WatchedThread:
         tid = thread.inner_tid
         if tid in self._parked:
-            self._unpark(tid)
+            self._unpark(tid).resume(tick.start)
         if known := self.watched.get(tid):
             if known.last:
                 known.last.proof = b""  # Its stack was read through other states.
@@ -181,6 +188,38 @@ class WatchedProcess:
             if own or known or thread.tries_to_name >= _TRIES_TO_NAME:
                 self._names[thread.number] = name
 
+    def _review_others(self, tick: Tick) -> None:
+        was_crowded = self._crowd.present
+        turns = self._crowd.turns(self.target.threads)
+        if self._crowd.present:
+            self._review_crowd(turns, tick)
+            return
+        if was_crowded:
+            for thread in self._parked.values():
+                thread.unwatched_since = 0  # Hardly any has run in the last round.
+        if self._parked and self._unexplained_cpu() > 0:
+            self._sweep(tick)
+        if not self._ticks % _TIDY_EVERY:
+            self._park_idle_threads(tick)
+
+    def _review_crowd(self, turns: list[int], tick: Tick) -> None:
+        for tid in turns:
+            if tid in self._parked:
+                self.visit_thread(self._unpark(tid), tick, True)
+        self._count_cpu_time(self._crowd.to_be_counted(self._parked), tick.start)
+        for thread in list(self.watched.values()):
+            if thread.last and thread.last.state is not _RUNNING and thread.followed_until <= self._ticks:
+                self._park(thread)
+                thread.leave_until_next_turn(tick)
+
+    def _count_cpu_time(self, tids: Iterable[int], at: int) -> None:
+        for tid in tids:
+            if thread := self._parked.get(tid):
+                try:
+                    self._clock_base += thread.count_cpu_time()
+                except GONE:
+                    self._end(self._unpark(tid), at, 0)
+
     def _park_idle_threads(self, tick: Tick) -> None:
         if len(self.watched) <= _IDLE_THREADS_WATCHED:
             return
@@ -189,32 +228,50 @@ class WatchedProcess:
             for thread in self.watched.values()
             if thread.idle_ticks >= IDLE_AFTER
             and thread.last
-            and thread.last.state is State.WAITING
+            and thread.last.state is _WAITING
             and self._probation.get(thread.number, 0) < tick.end
         ]
         idle.sort(key=lambda thread: -thread.idle_ticks)
         for thread in idle[:-_IDLE_THREADS_WATCHED]:
-            thread.report_clocks()
-            self._parked[thread.thread.inner_tid] = self.watched.pop(thread.thread.inner_tid)
-            self._clock_base += _cpu_time(thread)
+            self._park(thread)
+
+    def _park(self, thread: WatchedThread) -> None:
+        thread.report_clocks()
+        self._parked[thread.thread.inner_tid] = self.watched.pop(thread.thread.inner_tid)
+        self._clock_base += _cpu_time(thread)
 
     def _unpark(self, tid: int) -> WatchedThread:
         thread = self.watched[tid] = self._parked.pop(tid)
         self._clock_base -= _cpu_time(thread)
         return thread
 
-    def _wake_gil_holders(self) -> None:
-        """The CPU clock lags by up to a kernel tick. This does not, and no stack changes without the GIL."""
-        states = self.target.states
+    def _meet_gil_holders(self, tick: Tick) -> list[WatchedThread]:
+        """Returns the threads that remain to be visited.
+
+        The CPU clock lags by up to a kernel tick. The GIL does not, and no stack changes without it.
+        """
+        states, holders = self.target.states, []
         for address in states.gil_holders:
-            if (state := states.known.get(address)) and state[2] in self._parked:
-                self._unpark(state[2])
+            if state := states.known.get(address):
+                if state[2] in self._parked:
+                    self._unpark(state[2]).resume(tick.start)
+                holders.append(state[2])
+        if self._crowd.present:  # The others take so long that it would be late after them.
+            for tid in holders:
+                if thread := self.watched.get(tid):
+                    self.visit_thread(thread, tick, True)
+                    thread.followed_until = self._ticks + FOLLOWED_FOR
+            return [thread for tid, thread in self.watched.items() if tid not in holders]
+        if self._parked:
+            self._clock = time.clock_gettime_ns(self._clock_id)
+        return list(self.watched.values())
 
     def _unexplained_cpu(self) -> int:
         return self._clock - self._clock_base - sum([_cpu_time(thread) for thread in self.watched.values()])
 
     def _sweep(self, tick: Tick) -> None:
         for tid, thread in reversed(list(self._parked.items())):
+            self._crowd.work += 1
             with contextlib.suppress(*GONE):
                 if thread.last and thread.thread.task.schedstat() == thread.last.proof:
                     continue
@@ -222,7 +279,7 @@ class WatchedProcess:
             self.visit_thread(self._unpark(tid), tick, True)
             if _cpu_time(thread) - before > _MISSED_WORK and tid in self.watched:
                 self._probation[thread.number] = tick.end + _PROBATION
-            elif thread.last and thread.last.state is State.WAITING:
+            elif thread.last and thread.last.state is _WAITING:
                 thread.idle_ticks = IDLE_AFTER  # It only polled.
             if self._unexplained_cpu() <= 0:
                 return

@@ -114,10 +114,12 @@ class Sampler:
         before, self._own_cpu = self._own_cpu, time.thread_time_ns()
         # Threads that run side by side share the cost of a tick.
         running = [sample[3] for sample in self._batch.samples].count(State.RUNNING)
-        cost = (self._own_cpu - before) / max(self._ticks, running) + INTERRUPT_COST
+        # Where many threads start at each tick, fewer ticks would not make finding them any cheaper.
+        cost = (self._own_cpu - before) / max(self._ticks, running, len(self._batch.threads)) + INTERRUPT_COST
         cost += _UNWINDING_COST * self._options.native
         if self._deliver_at:  # The first tick finds every thread and all their code, and is no guide.
-            self._cost += (cost - self._cost) * min(1, self._ticks / 20)
+            # Once ticks are dear they are few, so a fall must be believed soon.
+            self._cost += (cost - self._cost) * min(1, self._ticks / (20 if cost > self._cost / 2 else 3))
         self._schedule.settled = bool(self._deliver_at) and not self._moves
         self._ticks = self._moves = 0
         self._schedule.period = self._period(tick.end - self._began, self._cost)

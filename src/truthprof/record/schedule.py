@@ -14,6 +14,8 @@ _SECOND_EASING_AT = 3600e9
 #: The most that sampling may take of a thread's time: at a chosen rate, at first, and in the long run.
 _CHOSEN_BUDGET, _EARLY_BUDGET, _LASTING_BUDGET = 0.4, 0.12, 0.007
 _DRAWN_TOGETHER = 12
+#: What a waking of ours sets off is a small part of a longer period, and drawing those together leaves long gaps.
+_SOON_FORGOTTEN = 25_000_000
 #: A change of period takes effect after this long at most.
 _SET_AHEAD = 200_000_000
 
@@ -103,6 +105,9 @@ class Schedule:
         self._drawn_until = start
 
     def _offset(self) -> float:
+        if self.period > _SOON_FORGOTTEN:
+            self._offsets.clear()
+            return self._random()
         if not self._offsets:
             if not self.contended:
                 return self._random()

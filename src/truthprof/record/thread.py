@@ -7,7 +7,7 @@ from truthprof.model.vocabulary import SYSCALL, Cause, State
 from truthprof.record.capture import Capture, Sighting, sighting_from
 from truthprof.record.contention import Contention
 from truthprof.record.extras import Extras, Wishes
-from truthprof.record.messages import Batch, label_text
+from truthprof.record.messages import Batch, NativeStack, label_text
 from truthprof.record.schedule import Tick
 from truthprof.record.waiting import Waiting
 from truthprof.target.process import PythonProcess, Thread
@@ -44,8 +44,10 @@ class WatchedThread:
         self.number = number
         self.last: Sighting | None = None
         self._before_last: Sighting | None = None
-        self.idle_ticks = self.tries_to_name = 0
+        self.idle_ticks = self.tries_to_name = self.followed_until = 0
         self.ran_since_report = False
+        #: If not 0, its next sample stands for all the time since then.
+        self.unwatched_since = 0
         self._schedstat, self._reader = thread.task.schedstat, thread.reader
         target, self._capture, self._batch, contention, wishes = setting
         self.waiting = Waiting(self, target.waits, contention)
@@ -55,6 +57,7 @@ class WatchedThread:
         self._extras = Extras(self, target.objects, self._capture, self._batch, wishes) if wanted else None
         self._read = self._extras.read if self._extras else self._reader.read
         self._sampled_until = 0
+        self._seen_doing: tuple[str, int, int, int, NativeStack | None] = "", _NONE, 0, 0, None
         #: Whether its last sample saw it running, with nothing to note but its stack.
         self._undisturbed = False
         #: Its schedstat at this tick's instant, until the sample is taken.
@@ -106,19 +109,20 @@ class WatchedThread:
             cause = cause if cause is _GC else reason
             labels += label_text(SYSCALL, call) if call else ""
         elif cause is _NATIVE and last and last.state is _WAITING and seen.cpu_time - last.cpu_time < _WAKING:
-            cause = _NONE
+            cause = cause if self.unwatched_since else _NONE
         if extras:
             labels, native = labels + extras.labels, extras.native if seen.proof else None
             cause = Cause.PROBE if extras.waits_for_us else cause
             if last is not None:
                 extras.note_switches(last, seen)
         self._cause = cause
-        self._batch.samples.append((
-            self.number, tick.start, tick.end, seen.state, late, paused, overtaken,
-            kept, sites, labels, cause, resource, step, native,
-        ))  # fmt: skip
+        # Whoever has the GIL is sampled at every tick, and so stands for no more than that.
+        start = tick.start if not self.unwatched_since or reader.held_gil else self.unwatched_since
+        self._seen_doing = labels, cause, resource, step, native
+        timing = start, tick.end, seen.state, late, paused, overtaken
+        self._batch.samples.append((self.number, *timing, kept, sites, *self._seen_doing))
         self._before_last, self.last, self._sampled_until, self._first_look = last, seen, tick.end, b""
-        self.idle_ticks, self.ran_since_report = 0, True
+        self.idle_ticks, self.unwatched_since, self.ran_since_report = 0, 0, True
         self._seen_asleep |= seen.state is _WAITING
         self._undisturbed = seen.state is _RUNNING and not (extras or waiting.granted) and cause is reader.cause
         return None
@@ -153,6 +157,26 @@ class WatchedThread:
             last.queue_time += pause
             last.stopped_for += pause
 
+    def leave_until_next_turn(self, tick: Tick) -> None:
+        self.unwatched_since, self.idle_ticks = tick.end, IDLE_AFTER
+
+    def resume(self, at: int) -> None:
+        """Before its turn. The time since the last is then a guess, and must not look as exact as a thread at rest."""
+        if self.last and 0 < self.unwatched_since < at:
+            timing = self.unwatched_since, at, self.last.state, 0, 0, False
+            self._batch.samples.append((self.number, *timing, len(self._reader.sites), [], *self._seen_doing))
+        self.unwatched_since = 0
+
+    def count_cpu_time(self) -> int:
+        """Without a sample, since the kernel's figure ends with the thread. Returns what is new."""
+        if not (last := self.last):
+            return 0
+        new = int(self._schedstat().split()[0]) - last.cpu_time
+        last.cpu_time += new
+        if new:
+            self._batch.clocks.append((self.number, new, 0, 0))
+        return new
+
     def sampled_in(self, tick: Tick) -> bool:
         return self._sampled_until == tick.end
 
@@ -167,6 +191,7 @@ class WatchedThread:
 
     def finish(self, at: int, last_pause: int) -> None:
         self.ended = True
+        self.resume(at)
         self.waiting.end(moved=True)
         if self._extras:
             self._extras.close()
@@ -189,7 +214,7 @@ class WatchedThread:
 
     def _stay(self, last: Sighting, tick: Tick) -> None:
         """It has not been on a CPU, so its stack is the same. It may have come to be waiting for one."""
-        self.idle_ticks, self._undisturbed = self.idle_ticks + 1, False
+        self.idle_ticks, self.unwatched_since, self._undisturbed = self.idle_ticks + 1, 0, False
         if last.state is _RUNNING or (
             last.state is _WAITING and self.idle_ticks < IDLE_AFTER and self.thread.task.placement()[0]
         ):
@@ -202,8 +227,9 @@ class WatchedThread:
         reader, extras = self._reader, self._extras if state is _QUEUED else None
         kept, sites, labels, step = reader.take_change()
         labels, native = (labels + extras.labels, extras.native) if extras else (labels, None)
+        self._seen_doing, self.unwatched_since = (labels, cause, 0, step, native), 0
         timing = tick.start, tick.end, state, tick.late, 0, False
-        self._batch.samples.append((self.number, *timing, kept, sites, labels, cause, 0, step, native))
+        self._batch.samples.append((self.number, *timing, kept, sites, *self._seen_doing))
 
     def _began_after_instant(self, seen: Sighting, late: int) -> bool:
         """Whether it is running now, but provably was not when the sample was due."""
