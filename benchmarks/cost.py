@@ -21,7 +21,7 @@ WARM_UP, EASED_AFTER = 0.5, 12
 #: Seconds beyond its due end after which a run is given up, and shown as nan.
 PATIENCE = 4
 #: Depth of the stack, and idle threads.
-SHAPES = {"shallow": (0, 0), "depth 25": (25, 0), "depth 100": (100, 0), "200 idle": (0, 200)}
+SHAPES = {"shallow": (0, 0), "depth 25": (25, 0), "depth 100": (100, 0), "changing": (-1, 0), "200 idle": (0, 200)}
 
 
 def contenders(scratch):
@@ -31,6 +31,7 @@ def contenders(scratch):
     return {
         "bare": [new],
         "empty wake-up": [sys.executable, PROGRAMS / "empty_wakeup.py", new],
+        "and two reads": [sys.executable, PROGRAMS / "empty_wakeup.py", "--reading", new],
         "truthprof, 3.15": [*ours, new],
         "3.15 --blocking": [
             new, "-m", "profiling.sampling", "run", "--blocking", "-a", "-r", RATE, "--collapsed", "-o", out
@@ -92,7 +93,8 @@ def main():
         costs = (f"{cost(tool, shape):10.1f}" for shape in SHAPES)
         print(f"{tool:20}", *costs, f"{median(tool, 'shallow', 'migrations'):14.1f}", f"{lost:16.1%}" * same_python)
     print()
-    for shape in ["shallow", "depth 25", "depth 100"]:
+    for shape in ["shallow", "depth 25", "depth 100", "changing"]:
+        judge(f"{shape}, over an empty wake-up", cost("truthprof, 3.15", shape) / cost("empty wake-up", shape), 1.5)
         judge(f"{shape}, over py-spy's", cost("truthprof, 3.13", shape) / cost("py-spy, 3.13", shape), 0.1)
         judge(f"{shape}, over 3.15's", cost("truthprof, 3.15", shape) / cost("3.15 --blocking", shape), 1)
     judge("200 idle threads, over none", cost("truthprof, 3.15", "200 idle") / cost("truthprof, 3.15", "shallow"), 2)

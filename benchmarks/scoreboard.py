@@ -1,4 +1,4 @@
-"""Audits every profiler, and rewrites the tables and the chart of docs/accuracy.md. Needs an otherwise idle machine."""
+"""Audits every profiler, and rewrites the tables and the chart of docs/lies.md. Needs an otherwise idle machine."""
 
 import argparse
 import json
@@ -103,7 +103,7 @@ def main():
     command = [TRUTHPROF, "audit", "--json", "--python", sys.executable, "--python", python("3.15")]
     reports = [file.read_bytes() for file in parser.parse_args().results] or [subprocess.check_output(command)]
     profilers = [profiler for report in reports for profiler in json.loads(report)["profilers"]]
-    page = ROOT / "docs/accuracy.md"
+    page = ROOT / "docs/lies.md"
     generated = re.compile(r"(?<=<!-- scoreboard -->\n).*(?=\n<!-- end -->)", re.DOTALL)
     page.write_text(generated.sub(lambda _: tables(profilers), page.read_text()))
     page.with_suffix(".svg").write_text(chart(profilers))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from truthprof.model.text import well_formed
 _LONGEST_WHOLE, _AROUND = 100, 2
 _LONGEST_LINE = 400
 #: Beyond these, the lighter files are not coloured, and then show their sampled lines alone.
-_MOST_COLOURED, _MOST_LINES = 6_000, 60_000
+_MOST_COLOURED, _MOST_LINES = 2_500, 60_000
 #: One letter for each character; style.css has their colours.
 _KINDS = {
     Token.Keyword: "k",
@@ -80,7 +81,12 @@ def _colours(lines: Mapping[int, str]) -> dict[int, str]:
     for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0]):
         numbers, letters = [number for _, number in run], []
         for _, token, text in lexer.get_tokens_unprocessed("".join(f"{lines[number]}\n" for number in numbers)):
-            letter = next((letter for kind, letter in _KINDS.items() if is_token_subtype(token, kind)), " ")
-            letters.append("\n".join(letter * len(part) for part in text.split("\n")))
+            letter = _letter_for(token)
+            letters.append("\n".join([letter * len(part) for part in text.split("\n")]))
         colours.update(zip(numbers, map(str.rstrip, "".join(letters).split("\n")), strict=False))
     return colours
+
+
+@cache
+def _letter_for(token: Any) -> str:
+    return next((letter for kind, letter in _KINDS.items() if is_token_subtype(token, kind)), " ")
