@@ -18,7 +18,8 @@ from .splicing import MAKER, Name, Wire, Wires, is_wired, spliced
 
 #: From 3.12 on. Before that there are only audit hooks.
 monitoring: Any = getattr(sys, "monitoring", None)
-OUR_FOLDER = __file__.rpartition("/")[0] + "/"
+#: In both its spellings: see sitecustomize.
+OUR_FOLDER = tuple(f"{mark}{__file__.rpartition('/')[0]}/" for mark in ("", "<"))
 #: The others are meant for debuggers, coverage, profilers and optimizers.
 _UNCLAIMED_TOOLS = (4, 3)
 _SHELTERED = ("counting", "ledger", "naming", "splicing", "timing", "wiring")

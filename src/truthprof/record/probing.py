@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from truthprof import probe
+from truthprof.errors import TruthprofError
 
 #: By module of `probe`, the arguments of its `start`.
 Plans = Mapping[str, Mapping[str, Any]]
@@ -41,5 +42,11 @@ def python_path_with(folder: Path) -> str:
 
 
 def probe_environment(plans: Plans) -> dict[str, str]:
+    if plans and "TRUTHPROF_PROBE" in os.environ:
+        raise TruthprofError(
+            "another truthprof has a probe in this command already ($TRUTHPROF_PROBE), and two would spoil each"
+            " other's figures; only plain sampling can go inside it",
+            2,
+        )
     path = python_path_with(Path(probe.__file__).parent / "boot")
     return {"TRUTHPROF_PROBE": json.dumps(plans), "PYTHONPATH": path} if plans else {}

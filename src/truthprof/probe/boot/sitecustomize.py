@@ -1,6 +1,8 @@
 """Starts probes in every Python that has this folder on its path, which need not have truthprof installed."""
 
+import _imp
 import contextlib
+import gc
 import importlib
 import importlib.machinery
 import importlib.util
@@ -8,6 +10,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from types import FunctionType
 
 _PACKAGE = "_truthprof_probe"
 
@@ -28,6 +31,15 @@ def _start() -> None:
     for name, plan in json.loads(os.environ["TRUTHPROF_PROBE"]).items():
         with contextlib.suppress(ImportError, OSError):  # As of ctypes in a subinterpreter. The program would print it.
             importlib.import_module(f"{_PACKAGE}.{name}").start(**plan)
+    _hide_from_tools(f"{here.parent}/")
+
+
+def _hide_from_tools(folder: str) -> None:
+    """Coverage would measure the probes along with the program. It passes over a file whose name begins with `<`."""
+    for function in gc.get_objects():
+        if type(function) is FunctionType and (code := function.__code__).co_filename.startswith(folder):
+            # In place, and in the functions that it defines too.
+            _imp._fix_co_filename(code, f"<{code.co_filename}")  # type: ignore[attr-defined]
 
 
 _start()
