@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from truthprof.target.procfs import GONE, list_ids, read_proc, read_status
 
@@ -66,10 +66,14 @@ def run_trial(command: str, conditions: Conditions) -> Trial:
             watcher.join()
             _, status, usage = os.wait4(process.pid, 0)
             process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(max(output.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
-        last_words = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+        last_words = last_line(output)
     cpu = usage.ru_utime + usage.ru_stime
     return Trial(process.returncode if ended else None, time.monotonic() - began, cpu, sum(peaks.values()), last_words)
+
+
+def last_line(output: IO[bytes]) -> str:
+    output.seek(max(output.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
+    return output.read().decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def _peaks(pid: int) -> Iterator[tuple[int, int]]:

@@ -22,7 +22,7 @@ class Launch(Session):
     def __init__(self, command: Sequence[str], title: str, plans: Plans) -> None:
         self._recording = Output(Path(os.devnull), replace=True)
         super().__init__(command, title, self._recording, Options())
-        self.plans.update(plans)
+        self.plans = {**self.plans, **plans}
         #: The moment from which the profile counts its time.
         self.began = time.monotonic()
         self.ended = threading.Event()

@@ -4,7 +4,7 @@ import threading
 import time
 
 from truthprof.experiments.causal.stage import Point, Reading, Stage
-from truthprof.experiments.causal.study import Miss, Observation, is_too_brief, observation
+from truthprof.experiments.causal.study import Miss, Observation, is_too_brief, observation, slowness
 from truthprof.probe.causal.board import Setting
 
 _LOOK_EVERY = 0.008
@@ -46,8 +46,7 @@ class LiveExperiments:
         return Miss.SPOILT if self._stage.lapsed else seen
 
     def _wait(self, setting: Setting, first: Reading, events: float, seconds: float) -> Reading | Miss:
-        slowness = 1 / (1 - setting.speedup) if setting.speedup < 1 else 1
-        patience = slowness * max(_PATIENCE * max(events * self._period, seconds), _LEAST_PATIENCE)
+        patience = slowness(setting) * max(_PATIENCE * max(events * self._period, seconds), _LEAST_PATIENCE)
         while not self._ended.wait(_LOOK_EVERY) and time.monotonic() < self._deadline:
             last = self._stage.read()
             if is_too_brief(setting, first, last):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from truthprof.errors import TruthprofError
 from truthprof.experiments.causal.stage import WHOLE_RUN, Reading, Stage
-from truthprof.experiments.causal.study import Miss, Observation, is_too_brief, observation
+from truthprof.experiments.causal.study import Miss, Observation, is_too_brief, observation, slowness
 from truthprof.experiments.trial import Conditions, run_trial
 from truthprof.probe.causal.board import Setting
 from truthprof.probe.places import Wishes
@@ -53,8 +53,7 @@ class RepeatedRuns:
 
     def _watch(self, setting: Setting, first: Reading, ended: threading.Event, misses: list[Miss]) -> None:
         """A run whose experiment is called off still goes on to its end."""
-        slowness = 1 / (1 - setting.speedup) if setting.speedup < 1 else 1
-        patience, earlier = slowness * max(_PATIENCE * max(self._plain), _LEAST_PATIENCE), first
+        patience, earlier = slowness(setting) * max(_PATIENCE * max(self._plain), _LEAST_PATIENCE), first
         while not misses and not ended.wait(_LOOK_EVERY):
             last = self._stage.read()
             if is_too_brief(setting, earlier, last):

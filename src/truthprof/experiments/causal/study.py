@@ -59,6 +59,11 @@ def observation(first: Reading, last: Reading, times: Mapping[Point, float], eve
     return Observation(times, events, real, real - (last.delay - first.delay), last.inside - first.inside, demand)
 
 
+def slowness(setting: Setting) -> float:
+    """How many times as long the pauses can make the program take. At 100% there is no bound to allow for."""
+    return 1 / (1 - setting.speedup) if setting.speedup < 1 else 1
+
+
 def is_too_brief(setting: Setting, first: Reading, last: Reading) -> bool:
     visits = last.visits - first.visits
     often = visits > max(_ENOUGH_VISITS, _FREQUENT * (last.time - first.time))

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from truthprof.errors import TruthprofError
+from truthprof.experiments.trial import last_line
 from truthprof.record.kernel import adopt_orphans
 from truthprof.target.procfs import read_proc
 
 SHELL = "/bin/sh"
-_LAST_WORDS = 2000
 #: The alarm is set before the clock starts, and must not ring before the clock shows that the time is up.
 _GRACE = 0.5
 # A process's ru_maxrss starts at the size of the one that forked it. So a small shell forks the runner, and is then
@@ -68,8 +68,7 @@ def time_run(command: str, folder: Path | None, environment: Mapping[str, str], 
             _, status, usage = os.wait4(runner, 0)
         finally:
             orphans = _end_session(forker.pid)
-        output.seek(max(output.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
-        last_words = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+        last_words = last_line(output)
     return Run(
         os.waitstatus_to_exitcode(status) if seconds < patience else None,
         seconds,
