@@ -1,28 +1,16 @@
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "exports")
 
-from harness import VERSIONS, Lab, interpreter, program  # noqa: E402
+from harness import MODES, VERSIONS, Lab, interpreter, program  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 
 #: The tests of these files compare times, so `tools/test` runs them one at a time.
-TIMED = {
-    "blame",
-    "causal",
-    "compare",
-    "injection",
-    "lines",
-    "native",
-    "scale",
-    "tasks",
-    "virtual_time",
-    "waits",
-    "weights",
-}
+TIMED = {"native", "tasks", "virtual_time"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -79,3 +67,8 @@ def python(request):
 @pytest.fixture(params=["preempt", "stop"])
 def capture(request):
     return "--capture", request.param
+
+
+@pytest.fixture(params=MODES)
+def mode(request):
+    return MODES[request.param]

@@ -24,6 +24,13 @@ SCRIPTS = Path(sysconfig.get_path("scripts"))
 TRUTHPROF = SCRIPTS / "truthprof"
 VERSIONS = ["3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 FIRST_PATCHES = ["3.11.0", "3.12.0", "3.13.0", "3.14.0"]
+#: Between them, every way of profiling beyond the default. Those that can share a run do.
+MODES = {
+    "native": ["run", "--native", "--counters"],
+    "probed": ["run", "--heap", "--locks", "--tables", "--trace", "busy"],
+    "counted": ["run", "--callers"],
+    "causal": ["causal"],
+}
 PATIENCE = 60
 #: Makes root an ordinary user who can still reach the checkout and the interpreters, wherever they are.
 UNPRIVILEGED = [

@@ -150,6 +150,53 @@ def test_it_hears_events_and_an_offered_heap(lab, container):
         assert 0 < result.seconds("--metric", "live")["hoard"] < 45 << 20  # The mean over the whole period.
 
 
+def test_modules_that_come_and_go_never_end_its_sampling(lab):
+    target = lab.target(
+        """
+        import gc, itertools, os, work
+        work.ready()
+        for n in itertools.takewhile(lambda _: not os.path.exists("enough"), itertools.count()):
+            exec(compile(f"def made_{n}():\\n for _ in range(40000): pass\\nmade_{n}()", f"gone_{n}.py", "exec"), {})
+            gc.collect(0)
+        def last(): work.wait_for_test()
+        last()
+        """
+    )
+    agent = start_agent(lab, "--pid", target.pid, "--budget", 10)
+    after_windows(lab, 1)
+    (lab.folder / "enough").touch()
+    after_windows(lab, 1)
+    stop(agent)
+    rows = query(lab).report()["rows"]
+    made = [row for row in rows if row["function"].startswith("made_")]
+    assert len(made) > 20
+    assert all(row["file"] == f"gone_{row['function'][5:]}.py" for row in made)
+    assert "last" in {row["function"] for row in rows}
+
+
+def test_forks_under_an_offered_heap_neither_hang_nor_count_twice(lab):
+    target = lab.target(
+        """
+        import os, threading, time, truthprof, warnings, work
+        warnings.simplefilter("ignore")
+        truthprof.offer_heap()
+        def churn():
+            while True: bytes(100_000), time.sleep(0.0001)
+        def inherited(): return bytes(40_000_000)
+        def child(): return bytes(1_000_000)
+        threading.Thread(target=churn, daemon=True).start()
+        work.ready(), work.wait_for_test()
+        kept = inherited()
+        work.tell([os.waitpid(os.fork() or os._exit(not child()), 0)[1] for _ in range(100)])
+        """
+    )
+    agent = start_agent(lab, "--pid", target.pid, "--budget", 10)
+    eventually(lambda: windows(lab) and "alloc" in Recording(windows(lab)[-1]).report()["metrics"])
+    assert json.loads(finish(target, "\n").stdout) == [0] * 100
+    lab.recorded(finish(agent))
+    assert query(lab).seconds("--metric", "alloc")["inherited"] == pytest.approx(40e6, rel=0.01)
+
+
 def test_a_cgroup_chooses_and_names_its_processes(lab):
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
     roots = [place for _, place, kind, *_ in mounts if kind == "cgroup2" and os.access(place, os.W_OK)]

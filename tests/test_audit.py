@@ -111,7 +111,9 @@ def test_what_a_tool_does_not_measure_is_not_applicable(lab):
     ],
 )
 def test_a_peer_that_fails_gets_a_row_that_says_so(lab, command, status, cause):
-    done = lab.truthprof("audit", "--command", command, "--case", "plain", "--seconds", 0.1)
+    impatient = "from truthprof.experiments.audit import rounds; rounds._PATIENCE = 3; import truthprof.__main__"
+    truthprof = [sys.executable, "-c", impatient] if status == "hung" else [TRUTHPROF]
+    done = lab.call(*truthprof, "audit", "--command", command, "--case", "plain", "--seconds", 0.1)
     assert done.returncode == 0
     assert re.search(f"plain .*{status}", done.stdout)
     assert re.search(cause, done.stdout)

@@ -97,6 +97,9 @@ def test_instrumented_locks_behave_as_ever(lab, python):
             for call in [lock.release, lock.acquire, lambda: lock.acquire(False), lambda: lock.acquire(timeout=0), lock.locked,
                          lambda: lock.acquire(False, 1), lambda: lock.acquire(timeout=-2), lock.release, condition.notify]:
                 attempt(call)
+            again = threading.RLock()
+            for call in [again.release, again.acquire, lambda: again.acquire(timeout=0), again.release, again.release, again.release]:
+                attempt(call)
             with condition: attempt(lambda: condition.wait(0.01))
             with multiprocessing.get_context("spawn").Manager() as manager, manager.Lock():
                 attempt(lambda: manager.list([1])[0])
@@ -123,6 +126,7 @@ def test_a_thread_in_a_conditions_wait_has_let_go(lab):
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13", "3.14", "3.15"])
+@pytest.mark.timed
 def test_four_threads_share_the_gil(lab, version):
     source = """
         import sys, threading, work
@@ -189,6 +193,7 @@ make_server("127.0.0.1", 0, app, threaded=True, fd=int(sys.argv[1])).serve_forev
 """
 
 
+@pytest.mark.timed
 def test_on_a_flask_server_the_culprits_come_before_their_victims(lab, visit):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [*lab.run_command(SERVER, "--html"), listener.fileno()]
@@ -228,3 +233,27 @@ def test_on_a_flask_server_the_culprits_come_before_their_victims(lab, visit):
     page = visit(lab.out.with_suffix(".html"), "metric=lock-blame&inverted=1")
     assert page.locator("#table tbody button").first.inner_text() == "report"
     assert "waiting for a lock" in page.inner_text("#legend")
+
+
+def test_forks_beside_a_contended_lock_neither_hang_nor_count_twice(lab):
+    source = """
+        import os, threading, time, warnings, work
+        warnings.simplefilter("ignore")
+        lock, forking = threading.Lock(), True
+        def contend():
+            while forking:
+                lock.acquire(); bytes(10_000), time.sleep(0.002); lock.release()
+        def child():
+            own = threading.Lock()
+            own.acquire(); bytes(10_000); own.release()
+        threads = [threading.Thread(target=contend) for _ in range(2)]
+        for thread in threads: thread.start()
+        for _ in range(100):
+            assert os.waitpid(os.fork() or os._exit(child() or 0), 0)[1] == 0
+        forking = False
+        work.tell(os.getpid())
+    """
+    recording = lab.profile(source, "--locks")
+    for metric in ("wall", "lock-wait", "lock-blame"):
+        rows = recording.report("--metric", metric, "--by", "thread", "--focus", "^contend$")["rows"]
+        assert {row["pid"] for row in rows} == {recording.told}

@@ -66,6 +66,7 @@ def causal(lab, source, *options):
     return lab.truthprof("causal", *options, "--", sys.executable, lab.write(source))
 
 
+@pytest.mark.timed
 def test_the_profile_gives_candidates_and_every_format_has_their_curves(lab, visit):
     outputs = ["-o", "out.coz", "-o", "out.json", "--html", "out.html"]
     done = causal(lab, BRANCHES, "--progress", "finish_round", "--duration", 8, "--stop", *outputs)

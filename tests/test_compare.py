@@ -26,6 +26,7 @@ def outcome(done):
     return json.loads(done.stdout)
 
 
+@pytest.mark.timed
 def test_the_cause_of_a_slowdown_is_named(lab):
     lab.write("import sys, time\ndef nap():\n    time.sleep(float(sys.argv[1]))\nnap()")
     commands = [f"{PYTHON} -S app.py {seconds}" for seconds in (0.03, 0.6)]

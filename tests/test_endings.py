@@ -1,6 +1,7 @@
 """Exit statuses and interrupts pass through, and a usable recording remains."""
 
 import fcntl
+import json
 import os
 import pty
 import signal
@@ -43,6 +44,28 @@ def test_the_status_is_the_programs_own(lab, capture, ending, status):
     source = f"import ctypes, os, sys, work\ndef busy(): work.spin(0.3)\nbusy(); {ending}"
     assert lab.call(*lab.run_command(source, *capture)).returncode == status
     Recording(lab.out).assert_matches({"busy": 0.3})
+
+
+def assert_has_result(lab, mode):
+    if mode == ["causal"]:
+        assert "No progress" in " ".join(json.loads(lab.out.read_bytes())["notes"])
+    else:
+        trust = Recording(lab.out).report()["trust"]
+        assert trust["complete"] and trust["samples"]
+
+
+def test_every_mode_keeps_a_fatal_status_and_writes_a_result(lab, mode):
+    source = "import os, work\ndef busy(): work.spin(0.1)\nbusy(); os.abort()"
+    assert lab.truthprof(*mode, "-o", lab.out, lab.write(source)).returncode == -signal.SIGABRT
+    assert_has_result(lab, mode)
+
+
+def test_every_mode_passes_on_an_interrupt_and_the_status(lab, mode):
+    recorder = lab.start_until_ready(TRUTHPROF, *mode, "-o", lab.out, lab.write(PATIENT))
+    os.killpg(recorder.pid, signal.SIGINT)
+    done = finish(recorder)
+    assert (done.returncode, json.loads(done.stdout)) == (9, [signal.SIGINT])
+    assert_has_result(lab, mode)
 
 
 def test_the_shortest_program_keeps_its_status_every_time(lab):

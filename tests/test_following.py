@@ -1,9 +1,10 @@
 """Every thread and every Python descendant is followed, and counted once."""
 
+import shutil
 import sys
 
 import pytest
-from harness import FIRST_PATCHES, VERSIONS, interpreter
+from harness import FIRST_PATCHES, ROOT, VERSIONS, interpreter, need
 
 
 def pids_in(recording, function):
@@ -18,11 +19,13 @@ def test_named_threads_and_a_forked_child(lab, version):
         def in_child(): work.spin(0.2)
         def compute(): work.spin(0.3)
         def doze(): time.sleep(0.3)
+        def contend():
+            for _ in range(30): time.sleep(0.001)
         if not (child := os.fork()):
             in_child()
             os._exit(0)
         os.wait()
-        threads = [threading.Thread(target=job, name=f"the {job.__name__}r") for job in (compute, doze)]
+        threads = [threading.Thread(target=job, name=f"the {job.__name__}r") for job in (compute, doze, contend)]
         vars(threads[0])  # This moves its attributes into a real dict.
         [thread.start() for thread in threads]
         [thread.join() for thread in threads]
@@ -33,6 +36,9 @@ def test_named_threads_and_a_forked_child(lab, version):
     assert pids_in(recording, "in_child") == {recording.told}
     for job in ["compute", "doze"]:
         assert list(recording.seconds("--by", "thread", "--focus", f"^{job}$")) == [f"the {job}r"]
+    if not version.endswith("t"):
+        blame = recording.seconds("--metric", "gil-blame")
+        assert blame["compute"] > 0.05 > blame.get("doze", 0)
     assert recording.report()["trust"]["pythons"][0].startswith(version[:4])
 
 
@@ -87,7 +93,10 @@ def test_a_subinterpreter_is_sampled_beside_the_main_one(lab, version):
     assert not any({"here", "there"} <= set(names) for names, _ in recording.call_chains())
 
 
-def test_descendants_behind_wrappers(lab):
+@pytest.mark.parametrize("wrapper", [["sh", "-c", '"$@"; true', "sh"], ["uv", "run", "--no-project", "--offline"]])
+def test_descendants_behind_wrappers(lab, wrapper):
+    lab.environment["PATH"] += f":{ROOT}/.venv/bin"
+    need(shutil.which(wrapper[0], path=lab.environment["PATH"]), wrapper[0])
     lab.write(
         """
         import os, subprocess, sys, time, work
@@ -101,7 +110,7 @@ def test_descendants_behind_wrappers(lab):
             parent()
         """
     )
-    recording = lab.recorded(lab.truthprof("run", "-o", lab.out, "--", "sh", "-c", f"{sys.executable} app.py; true"))
+    recording = lab.recorded(lab.truthprof("run", "-o", lab.out, "--", *wrapper, sys.executable, "app.py"))
     recording.assert_matches({"parent": 0.3, "grandchild": 0.3})
     assert len(pids_in(recording, "parent") | pids_in(recording, "grandchild")) == 2
     assert not recording.report()["trust"]["notes"]

@@ -91,6 +91,7 @@ def test_it_adds_no_call_and_no_safepoint(lab, python):
 
 
 @pytest.mark.parametrize("share", [0.5, 1.0, 1.5])
+@pytest.mark.timed
 def test_its_account_matches_the_programs_own_clock(lab, share):
     source = """
         import time
@@ -150,6 +151,7 @@ def audit(lab, *options, rounds=1200):
     return json.loads(done.stdout)["profilers"]
 
 
+@pytest.mark.timed
 def test_truthprofs_slopes(lab):
     (profiler,) = audit(lab, "--profiler", "truthprof", "--quick")
     assert (profiler["biases"], profiler["failure"]) == ([], None)

@@ -1,6 +1,7 @@
 """Attach finds whatever interpreter is really running, or says exactly why not."""
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ BUSY = """
     work.ready()
     busy()
 """
+UNDUMPABLE = "import ctypes, time, work\nctypes.CDLL(None).prctl(4, 0, 0, 0, 0); work.ready(); time.sleep(99)"
 HOST = """
     #include <Python.h>
     int main(int count, char **arguments) {
@@ -95,12 +97,18 @@ def test_other_pid_and_mount_namespaces(lab):
     assert_profiled(lab, *children_of(lab.start_until_ready(*unshare, "sh", "-c", script).pid))
 
 
-@pytest.mark.parametrize("command", ["attach", "dump"])
+@pytest.mark.parametrize("command", ["attach", "dump", "agent --store store --pid"])
 def test_a_target_that_is_not_dumpable(lab, command):
-    source = "import ctypes, time, work\nctypes.CDLL(None).prctl(4, 0, 0, 0, 0); work.ready(); time.sleep(99)"
-    target = lab.start_until_ready(*UNPRIVILEGED, sys.executable, lab.write(source))
-    assert_refused(lab.call(*UNPRIVILEGED, TRUTHPROF, command, target.pid), "non-dumpable.*sudo")
-    assert not list(lab.folder.glob("*.tprof"))
+    target = lab.start_until_ready(*UNPRIVILEGED, sys.executable, lab.write(UNDUMPABLE))
+    assert_refused(lab.call(*UNPRIVILEGED, TRUTHPROF, *command.split(), target.pid), "non-dumpable.*sudo")
+    assert not list(lab.folder.rglob("*.tprof"))
+
+
+def test_an_agent_that_finds_only_what_it_may_not_read_fails(lab):
+    script = lab.write(UNDUMPABLE)
+    lab.start_until_ready(*UNPRIVILEGED, sys.executable, script)
+    options = ["--store", "store", "--duration", 1.5, "--match", re.escape(str(script))]
+    assert_refused(lab.call(*UNPRIVILEGED, TRUTHPROF, "agent", *options), "non-dumpable")
 
 
 def test_another_users_process(lab):

@@ -1,5 +1,6 @@
 """The line is the one that the interpreter would report."""
 
+import pytest
 from harness import interpreter
 
 
@@ -62,6 +63,7 @@ def test_a_finding_points_at_the_part_of_the_line_that_ran(lab, python):
     assert finding["source"][finding["column"] : finding["end_column"]] == "time.sleep(0.4)"
 
 
+@pytest.mark.timed
 def test_free_threads_that_start_late_get_valid_lines(lab):
     recording = lab.profile(
         """

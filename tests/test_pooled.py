@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from harness import Lab, Recording
+from made_up import made_up_window
 from test_page import table
 
 import truthprof
@@ -179,6 +180,17 @@ def test_an_idle_service_folds_and_its_launcher_is_not_the_users_code(tmp_path):
     assert "40.0 s of process time in a period of 20.0 s" in screen and "Query a longer period" in screen
     assert "select" not in screen and "app.py" in screen
     assert made.report("--idle")["findings"][0]["function"] == "serve"
+
+
+def test_a_day_long_profile_gives_a_small_page_with_the_same_totals(tmp_path, visit):
+    day = made_up_window(0, 0, [{"service": "shop"}], samples=50_000, stacks=50_000, depth=12, elapsed=86_400)
+    made = saved(day, tmp_path / "day.tprof")
+    made.output("report", "--html")
+    path = tmp_path / "day.html"
+    assert path.stat().st_size < 5e6
+    heaviest = visit(path).locator("#table tbody tr").first
+    name = heaviest.locator("button").inner_text()
+    assert float(heaviest.get_attribute("data-value")) == pytest.approx(made.seconds()[name], rel=1e-3)
 
 
 def test_the_page_has_the_intervals_of_the_command_line(real, tmp_path, visit, monkeypatch):

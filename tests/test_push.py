@@ -16,8 +16,10 @@ from stand_ins import ACCEPT, HANG_UP, STALL, Answer, Otlp, Pyroscope, self_sign
 from truthprof.errors import TruthprofError
 from truthprof.fleet import push, web
 from truthprof.fleet.destination import Rejected, Unavailable
+from truthprof.fleet.folder import Folder, Limits
 from truthprof.fleet.pool import Pool
 from truthprof.fleet.push import open_push
+from truthprof.fleet.spool import Spool
 from truthprof.model.digest import Key, Measure, Sum
 from truthprof.model.profile import Frame, Provenance
 from truthprof.model.stacks import NO_STACK
@@ -188,6 +190,16 @@ def test_a_stalled_server_is_given_up_on(server, monkeypatch):
     server.script = [STALL]
     with pytest.raises(Unavailable, match="timed out"):
         open_push(server.url).deliver(three_services())
+
+
+def test_windows_that_a_stall_crowds_out_are_counted(server, tmp_path):
+    server.script, said = [STALL] * 10, []
+    (folder := Folder(tmp_path)).create()
+    spool = Spool(folder, Limits(3600, 1), None, [open_push(server.url)], said.append)
+    for age in range(64, 60, -1):
+        spool.add(three_services(age=age))
+    assert (spool.close(0), spool.dropped) == (1, 3)
+    assert "3 so far" in said[-1]
 
 
 def test_a_new_agent_sends_the_same_bytes(server, lab):

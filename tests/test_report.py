@@ -6,7 +6,8 @@ import re
 import sys
 
 import pytest
-from harness import TRUTHPROF, Lab, assert_refused
+from exports import assert_every_export_agrees
+from harness import TRUTHPROF, Lab, Recording, assert_refused
 
 MARGIN = r"(?:±[\d.]+|\+[\d.]+ -[\d.]+)"
 SHOP = """
@@ -144,6 +145,26 @@ def test_odd_names_stay_text(lab, python):
     assert sum(seconds for _, seconds in recording.folded()) == pytest.approx(recording.report()["total"], abs=1e-5)
     assert {"函数", "a\\x3bb c", "two\\nlines"} <= {names[-1] for names, _ in recording.call_chains()}
     assert "\x1b" not in recording.done.stderr + recording.output("report", "--by", "stack")
+
+
+def test_odd_names_of_threads_and_files_survive_the_formats_that_hold_them(lab):
+    source = f"""
+        import threading, time
+        def nap(): time.sleep(0.03)
+        for name in {ODD_NAMES!r}:
+            nap.__code__ = nap.__code__.replace(co_filename=f"/{{name}}.py")
+            thread = threading.Thread(target=nap, name=name)
+            thread.start(); thread.join()
+    """
+    recording = lab.profile(source)
+    assert_every_export_agrees(recording, ["nap"])
+    for format in ["speedscope", "pprof"]:
+        assert set(ODD_NAMES) <= Recording(lab.folder / format).seconds("--by", "thread").keys()
+    for format in ["folded", "speedscope", "pprof", "pstats", "callgrind"]:
+        assert {f"/{name}.py" for name in ODD_NAMES[:5]} <= Recording(lab.folder / format).seconds(key="file").keys()
+    for format in ["firefox", "chrome"]:
+        text = str(json.loads((lab.folder / format).read_bytes()))
+        assert all(repr(name) in text and repr(f"/{name}.py") in text for name in ODD_NAMES)
 
 
 def test_odd_names_under_an_ascii_locale(lab):

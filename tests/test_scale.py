@@ -31,6 +31,7 @@ GROWING = """
 """
 
 
+@pytest.mark.timed
 def test_a_quadratic_in_one_c_call_is_a_cause_and_its_caller_is_not(lab, visit):
     lab.write(GROWING)
     done = lab.truthprof("scale", "--sizes", "40,200,1000", "--runs", 2, "--json", "--html", "app.py", "{n}")

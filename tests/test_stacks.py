@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from exports import assert_every_export_agrees
 from harness import interpreter
 
 TWO_CHAINS = """
@@ -151,6 +152,7 @@ def test_deep_stacks_keep_root_leaf_and_total(lab, depth):
     assert all(len(names) == depth + 5 or "[frames cut]" in names for names in deepest)
     assert sum(seconds for _, seconds in recording.folded()) == pytest.approx(recording.report()["total"], abs=1e-5)
     assert "frames cut" in recording.output("report", "--by", "stack")
+    assert_every_export_agrees(recording, ["timed", "left", "right", "bottom"])
 
 
 def test_garbage_in_a_frame_is_unread_and_sampling_goes_on(lab):

@@ -4,7 +4,8 @@ import re
 import sys
 
 import pytest
-from harness import Recording, interpreter
+from exports import assert_every_export_agrees
+from harness import interpreter
 
 CHAINS = """
 import asyncio, threading, time
@@ -44,7 +45,10 @@ def assert_chains(recording):
         "second_loop [task] iterates produce leaf sleep": 0.5,
         "second_loop [task] through_task": 0.5,
     }
-    chains = {chain.replace(" TaskGroup._aexit", ""): seconds for chain, seconds in chains.items()}
+    # Some versions of TaskGroup, and uvloop's `run`, add a frame.
+    chains = {
+        re.sub(r" TaskGroup._aexit|run.<locals>.wrapper ", "", chain): seconds for chain, seconds in chains.items()
+    }
     assert {chain: chains.get(chain) for chain in expected} == pytest.approx(expected, rel=0.4), chains
 
 
@@ -59,29 +63,28 @@ def test_the_first_releases_too(lab, version):
 
 def test_uvloop_and_every_export(lab):
     recording = lab.profile("import uvloop" + CHAINS % "uvloop.run")
-    assert {"gathered", "awaited"} <= recording.seconds("--metric", "task-wall").keys()
-    for format in ["speedscope", "pprof", "pstats", "callgrind"]:
-        recording.output("export", "--metric", "task-wall", "--format", format, "-o", exported := lab.folder / format)
-        assert {"gathered", "awaited"} <= Recording(exported).seconds().keys()
+    assert_chains(recording)
+    links = ["first_loop", "gathered", "second_loop", "awaited", "leaf"]
+    assert_every_export_agrees(recording, links, "--metric", "task-wall")
 
 
-@pytest.mark.parametrize("durations", [(0.3, 0.6), (0.6, 0.3)])
-def test_a_coroutine_counts_as_a_task_and_where_it_is_awaited(lab, durations):
-    source = f"""
+def test_a_coroutine_counts_as_a_task_and_where_it_is_awaited(lab, python):
+    source = """
         import asyncio, time, work
         async def both(seconds):
             start = time.perf_counter()
             await asyncio.sleep(seconds)
-            work.spin(0.1)
+            work.spin(0.05)
             work.spent["both"] += time.perf_counter() - start
-        async def main():
-            task = asyncio.create_task(both({durations[0]}))
-            await both({durations[1]})
+        async def main(as_task, directly):
+            task = asyncio.create_task(both(as_task))
+            await both(directly)
             await task
-        asyncio.run(main())
+        async def orders(): await asyncio.gather(main(0.3, 0.6), main(0.6, 0.3))
+        asyncio.run(orders())
         work.tell(work.spent)
     """
-    recording = lab.profile(source)
+    recording = lab.profile(source, python=python)
     assert recording.seconds("--metric", "task-wall")["both"] == pytest.approx(recording.told["both"], rel=0.15)
 
 
@@ -145,13 +148,17 @@ def test_greenlets_get_their_shares_and_the_hub_waits(lab):
             compute.__code__ = compute.__code__.replace(co_qualname=f"compute{units}")
             compute.__name__ = f"compute{units}"
             for _ in range(25):
+                before = time.thread_time()
                 work.timed(compute)
+                cpu[compute.__name__] += time.thread_time() - before
                 time.sleep(0.04)
-        gevent.joinall([gevent.spawn(job, units) for units in (1, 2, 3)])
-        work.tell(work.spent)
+        cpu = work.Counter()
+        gevent.joinall([gevent.spawn(job, units) for units in (1, 2, 3)], raise_error=True)
+        work.tell([work.spent, cpu])
     """
     recording = lab.profile(source)
-    recording.assert_matches(recording.told)
+    for metric, truth in zip(["wall", "cpu"], recording.told, strict=True):
+        recording.assert_matches(truth, recording.seconds("--metric", metric))
     assert recording.report()["trust"]["unread"] < 0.02 * recording.report()["trust"]["samples"]
     assert recording.report("--by", "state", "--focus", "^Hub.run$")["rows"][0]["function"].startswith(
         "waiting for disk"

@@ -6,7 +6,7 @@ import sys
 import time
 
 import pytest
-from harness import TRUTHPROF, eventually, finish, interpreter
+from harness import MODES, TRUTHPROF, assert_refused, eventually, finish, interpreter
 
 from truthprof.target.procfs import read_status
 
@@ -23,10 +23,16 @@ SURROUNDINGS = """
 """
 
 
-def same_as_alone(lab, source, *options):
-    alone = lab.call(sys.executable, lab.write(source))
+WAYS = {"default": ["run"], "stop": ["run", "--capture", "stop"], **MODES}
+in_every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+
+
+def same_as_alone(lab, source, way=("run",)):
+    """The two runs go side by side."""
+    command = [sys.executable, lab.write(source)]
+    alone, profiled = map(finish, [lab.start(*command), lab.start(TRUTHPROF, *way, "--", *command)])
     assert alone.returncode == 0, alone.stderr
-    assert lab.profile(source, *options).done.stdout == alone.stdout
+    assert lab.recorded(profiled).done.stdout == alone.stdout
     return alone.stdout
 
 
@@ -50,6 +56,28 @@ def test_its_surroundings_are_those_of_a_plain_run(lab, given, plain, recording)
     assert (lab.folder / f"{recording}.tprof").exists()
 
 
+@pytest.mark.parametrize(
+    ("mode", "start"),
+    [("probed", "app.py one"), ("probed", "-m app"), ("counted", "-P app.py"), ("causal", "-c import\tapp")],
+)
+def test_a_probe_leaves_its_start_as_it_was(lab, mode, start):
+    mode, start = MODES[mode], start.split(" ")
+    lab.write("", "sibling.py")
+    lab.write(
+        """
+        import os, sys, time, __main__
+        def busy(): time.sleep(0.05)
+        print(sys.argv, sys.path, sys.flags, getattr(__main__, "__file__", None), __name__, os.getcwd(), busy())
+        try: import sibling
+        except ImportError as error: print(error)
+        os.chdir("/")
+        """
+    )
+    done = lab.truthprof(*mode, "-o", "result", "--", sys.executable, *start)
+    assert (done.returncode, done.stdout) == (0, lab.call(sys.executable, *start).stdout), done.stderr
+    assert (lab.folder / "result").exists()
+
+
 def test_a_script_runs_in_the_active_environment(lab):
     lab.call(interpreter("3.12"), "-m", "venv", "--without-pip", "theirs")
     lab.environment["VIRTUAL_ENV"] = str(lab.folder / "theirs")
@@ -57,23 +85,34 @@ def test_a_script_runs_in_the_active_environment(lab):
     assert done.stdout.strip() == str(lab.folder / "theirs")
 
 
-def test_pickling_spawning_and_other_tools_work(lab):
+@in_every_way
+def test_pickling_spawning_and_other_tools_work(lab, way):
     printed = same_as_alone(
         lab,
         """
-        import cProfile, multiprocessing, pickle, pstats, tracemalloc
+        import cProfile, coverage, multiprocessing, pickle, pstats, threading, time, tracemalloc
         class Point: pass
-        def square(n): return n * n
-        if __name__ == "__main__":
-            tracemalloc.start()
+        def busy(n): return n * n
+        def in_a_thread():
             with cProfile.Profile() as counted:
-                [square(n) for n in range(50_000)]
-            print([facts[0] for key, facts in pstats.Stats(counted).stats.items() if key[2] == "square"])
+                kept.extend([bytes(10_000_000), *map(busy, range(5000))])
+            print([facts[0] for key, facts in pstats.Stats(counted).stats.items() if key[2] == "busy"])
+        def covered():
+            time.sleep(0.001)
+        if __name__ == "__main__":
+            kept, covering = [], coverage.Coverage(None)
+            tracemalloc.start()
+            (thread := threading.Thread(target=in_a_thread)).start(), thread.join()
+            print(tracemalloc.get_traced_memory()[0] // 1_000_000), tracemalloc.stop()
+            with covering.collect():
+                (thread := threading.Thread(target=covered)).start(), thread.join()
+            print(9 in covering.get_data().lines(__file__), len(covering.get_data().measured_files()))
             with multiprocessing.get_context("spawn").Pool(2) as pool:
-                print(pickle.dumps(Point()), pool.map(square, range(5)))
+                print(pickle.dumps(Point()), pool.map(busy, range(5)))
         """,
+        way,
     )
-    assert "[50000]" in printed
+    assert printed.startswith("[5000]\n10\nTrue 1\n")
 
 
 def test_a_profile_inside_a_profile(lab):
@@ -84,7 +123,15 @@ def test_a_profile_inside_a_profile(lab):
     outer.assert_matches(outer.told)
 
 
-def test_calls_that_nobody_retries_are_not_interrupted(lab, capture):
+@pytest.mark.parametrize("inner", ["run --calls", "causal"])
+def test_a_probe_inside_a_probe_is_refused(lab, inner):
+    done = lab.truthprof("run", "--locks", "--", TRUTHPROF, *inner.split(), lab.write("print('ran')"))
+    assert_refused(done, "has a probe in this command already")
+    assert done.stdout == ""
+
+
+@in_every_way
+def test_calls_that_nobody_retries_are_not_interrupted(lab, way):
     printed = same_as_alone(
         lab,
         """
@@ -98,7 +145,7 @@ def test_calls_that_nobody_retries_are_not_interrupted(lab, capture):
             work.spin(0.0002)
         print(results)
         """,
-        *capture,
+        way,
     )
     assert printed == "{0}\n"
 
@@ -115,7 +162,8 @@ def test_large_pipe_writes_are_never_short(lab):
     assert printed == f"{{{4 << 20}}}\n"
 
 
-def test_no_signal_is_lost_or_added(lab, capture):
+@in_every_way
+def test_no_signal_is_lost_or_added(lab, way):
     printed = same_as_alone(
         lab,
         """
@@ -130,7 +178,7 @@ def test_no_signal_is_lost_or_added(lab, capture):
         print(sorted(counts.items()), signal.pthread_sigmask(signal.SIG_BLOCK, []))
         print(subprocess.run(["sh", "-c", "exit 5"]).returncode)
         """,
-        *capture,
+        way,
     )
     assert printed.startswith("[(10, 20000), (14, 500)]")
 

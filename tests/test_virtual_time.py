@@ -4,7 +4,9 @@ A busy machine can spoil any one experiment, so each is tried until it agrees. A
 tolerance, every time.
 """
 
+import itertools
 import math
+import statistics
 import sys
 import threading
 
@@ -149,6 +151,21 @@ class Experiments:
 )
 def test_the_longer_of_two_paths_gains_only_until_the_other_is_as_long(lab, source, target):
     Experiments(lab, source, target).assert_saves(1, 30 - 12)
+
+
+@pytest.mark.parametrize("speedup", [0.25, 0.75])
+def test_a_prediction_matches_the_real_edit(lab, speedup):
+    """One edit leaves the long wait the longer, and the other does not."""
+
+    def period(long):
+        source = (PRELUDE + BARRIER).replace("0.030", str(long)).replace("progress()", "print(time.monotonic())")
+        process = lab.start(sys.executable, "-u", lab.write(source, "edited.py"))
+        instants = [float(process.stdout.readline()) for _ in range(12)]
+        process.kill()
+        return 1000 * statistics.median(later - earlier for earlier, later in itertools.pairwise(instants))
+
+    experiments = Experiments(lab, BARRIER, "long")
+    eventually(lambda: abs(experiments.saved(speedup) - period(0.030) + period(0.030 * (1 - speedup))) < 2)
 
 
 def test_no_pause_hides_the_wait_for_an_answer_from_outside(lab):

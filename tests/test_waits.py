@@ -81,6 +81,7 @@ def test_the_numbers_of_the_calls_are_the_kernels(lab, compiler, column):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.timed
 def test_arguments_are_recorded_only_on_request(lab, python):
     source = """
         import os, time
@@ -101,14 +102,15 @@ def test_arguments_are_recorded_only_on_request(lab, python):
 
 
 COLLECTS = """
-import gc, hashlib, threading, time, work
+import gc, hashlib, sys, threading, time, work
 
 def bystander():
     while True:
         hashlib.md5(bytes(200_000)); time.sleep(0.005)
 
 def watch(phase, _):
-    work.spent["gc"] += time.perf_counter() * (1 if phase == "stop" else -1)
+    work.spent["gc"] += (change := time.perf_counter() * (1 if phase == "stop" else -1))
+    work.spent["gc in cheap"] += change * (sys._getframe(1).f_code.co_name != "main")
 
 def cheap():
     return [[[], []] for _ in range(20_000)]
@@ -118,7 +120,7 @@ threading.Thread(target=bystander, daemon=True).start()
 gc.callbacks.append(watch)
 def main():
     for _ in range(15):
-        cheap()
+        work.timed(cheap)
         gc.collect()
 main()
 gc.callbacks.clear()
@@ -130,6 +132,9 @@ def test_collection_is_kept_apart_and_charged_to_the_collecting_thread(lab, pyth
     recording = lab.profile(COLLECTS, python=python)
     by_function = recording.seconds("--metric", "gc")
     assert by_function["main"] == pytest.approx(recording.told["gc"], abs=recording.slack())
+    pauses = recording.told["gc in cheap"]
+    recording.assert_matches({"cheap": pauses}, by_function)
+    recording.assert_matches({"cheap": recording.told["cheap"] - pauses}, recording.seconds("--ignore", r"^\[gc\]$"))
     assert by_function.get("bystander", 0) < 0.03 * by_function["main"]
     assert recording.seconds()["[gc]"] == pytest.approx(by_function["[gc]"])
     assert re.search(r"\[gc\].*\n.*set off by +app.py:\d+ +gc.collect\(\)", recording.done.stderr)
@@ -138,6 +143,7 @@ def test_collection_is_kept_apart_and_charged_to_the_collecting_thread(lab, pyth
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.13", "3.15"])
+@pytest.mark.timed
 def test_a_thread_that_runs_while_a_finalizer_sleeps_is_not_collecting(lab, version):
     source = """
         import gc, threading, time
@@ -154,6 +160,7 @@ def test_a_thread_that_runs_while_a_finalizer_sleeps_is_not_collecting(lab, vers
     assert lab.profile(source, python=interpreter(version)).seconds("--metric", "gc").get("spins", 0) < 0.1
 
 
+@pytest.mark.timed
 def test_native_time_is_told_from_the_interpreters(lab, python):
     source = """
         import hashlib, work
@@ -168,6 +175,7 @@ def test_native_time_is_told_from_the_interpreters(lab, python):
     assert "running native code" in recording.output("report", "--metric", "cpu")
 
 
+@pytest.mark.timed
 def test_the_peak_of_resident_memory_however_brief(lab, visit):
     recording = lab.profile("import time\ntime.sleep(0.1)\nb'x' * 300_000_000\ntime.sleep(0.2)", "--html")
     assert 300e6 < recording.report()["peak_resident"] < 340e6

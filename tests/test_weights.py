@@ -1,11 +1,19 @@
 """Whether a sample is taken, and what it weighs, does not depend on which code runs."""
 
+import contextlib
 import os
+import re
 import signal
 import time
 
 import pytest
+from exports import assert_every_export_agrees
 from harness import UNPRIVILEGED, children_of, finish
+from stand_ins import Otlp, Pyroscope
+
+from truthprof.fleet.ingestion import window_from
+from truthprof.fleet.push import open_push
+from truthprof.target.procfs import read_status
 
 LOCKSTEP = """
     import time, work
@@ -33,6 +41,7 @@ BURSTS = """
 
 
 @pytest.mark.parametrize("phase", [0, 0.0005])
+@pytest.mark.timed
 def test_work_in_step_with_the_rate(lab, phase):
     recording = lab.profile(LOCKSTEP.format(phase=phase))
     recording.assert_matches(recording.told)
@@ -43,11 +52,13 @@ def test_work_in_step_with_the_rate(lab, phase):
     [[], UNPRIVILEGED, ["taskset", "-c", min(os.sched_getaffinity(0))]],
     ids=["plain", "unprivileged", "one CPU"],
 )
+@pytest.mark.timed
 def test_work_just_after_waking(lab, prefix):
     recording = lab.profile(BURSTS, prefix=prefix)
     recording.assert_matches(recording.told)
 
 
+@pytest.mark.timed
 def test_a_late_sampler_says_so_in_its_intervals(lab):
     recording = lab.profile(BURSTS, "--priority", "normal")
     rows = {row["function"]: row for row in recording.report()["rows"]}
@@ -60,7 +71,7 @@ def test_a_late_sampler_says_so_in_its_intervals(lab):
 
 
 @pytest.mark.parametrize("rate", [50, 1000, 5000])
-def test_seconds_do_not_depend_on_the_rate(lab, rate):
+def test_seconds_do_not_depend_on_the_rate(lab, visit, rate):
     recording = lab.profile(
         """
         import time, work
@@ -69,15 +80,25 @@ def test_seconds_do_not_depend_on_the_rate(lab, rate):
         work.timed(one); work.timed(two)
         work.tell(work.spent)
         """,
-        *("--rate", rate),
+        *("--rate", rate, "--html"),
     )
     recording.assert_matches(recording.told)
-    folded = {name: sum(s for names, s in recording.call_chains() if name in names) for name in recording.told}
-    recording.assert_matches(recording.told, folded)
+    assert_every_export_agrees(recording, recording.told)
+    seconds = {name: recording.seconds()[name] for name in recording.told}
+    for kind in (Pyroscope, Otlp):
+        with contextlib.closing(kind()) as server:
+            open_push(server.url).deliver(window_from(lab.out, {}))
+            pushed = server.totals("wall", "function")
+        assert {name: pushed[name] / 1e9 for name in seconds} == pytest.approx(seconds, abs=1e-6)
+    page = visit(lab.out.with_suffix(".html"))
+    page.locator("#flame").hover(position={"x": 400, "y": 70})
+    name, milliseconds = re.match(r"(\w+)\n.*?([\d.]+) ms", page.inner_text("#tip"), re.DOTALL).groups()
+    assert float(milliseconds) / 1000 == pytest.approx(seconds[name], abs=1e-3)
     report = recording.report()
     assert report["trust"]["samples"] < 1.2 * rate * report["elapsed"] + 5
 
 
+@pytest.mark.timed
 def test_parked_threads_do_not_thin_out_the_work(lab):
     recording = lab.profile(
         """
@@ -98,6 +119,7 @@ def test_parked_threads_do_not_thin_out_the_work(lab):
     }
 
 
+@pytest.mark.timed
 def test_a_parked_thread_that_wakes_is_seen(lab, python):
     recording = lab.profile(
         """
@@ -123,6 +145,7 @@ def test_a_parked_thread_that_wakes_is_seen(lab, python):
     assert recording.seconds()["job"] == pytest.approx(recording.told["job"], abs=30 * 0.004 + missed)
 
 
+@pytest.mark.timed
 def test_time_for_which_the_sampler_was_stopped_is_kept_and_reported(lab):
     source = "import work\ndef steady(): work.spin(1.5)\nwork.ready(); work.timed(steady); work.tell(work.spent)"
     recorder = lab.start_until_ready(*lab.run_command(source))
@@ -137,6 +160,7 @@ def test_time_for_which_the_sampler_was_stopped_is_kept_and_reported(lab):
     assert recording.report()["total"] > recording.told["steady"] * 0.98
 
 
+@pytest.mark.timed
 def test_each_thread_has_the_cpu_time_of_its_own_clock(lab, capture):
     recording = lab.profile(
         """
@@ -161,6 +185,7 @@ def test_each_thread_has_the_cpu_time_of_its_own_clock(lab, capture):
     assert all(wall[name] > 1.5 for name in recording.told)
 
 
+@pytest.mark.timed
 def test_threads_that_share_the_gil_share_the_running_time(lab):
     recording = lab.profile(
         """
@@ -180,9 +205,31 @@ def test_threads_that_share_the_gil_share_the_running_time(lab):
     assert recording.report()["findings"][0]["states"]["running"] < 0.35
 
 
+@pytest.mark.timed
 def test_waiting_for_a_cpu_is_told_from_running(lab):
     cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
     lab.start(*cpu, "sh", "-c", "while :; do :; done")
     recording = lab.profile("import time, work\nwork.spin(1); work.tell(time.thread_time())", prefix=cpu)
     assert recording.report("--metric", "cpu")["total"] == pytest.approx(recording.told, rel=0.02, abs=0.03)
     assert recording.report()["findings"][0]["states"]["queued"] > 0.3
+
+
+def test_the_recorders_memory_levels_off(lab):
+    source = """
+        import threading, time, work
+        def doze():
+            while True: time.sleep(0.001)
+        for _ in range(3): threading.Thread(target=doze, daemon=True).start()
+        work.ready(); work.wait_for_test()
+    """
+    recorder = lab.start_until_ready(*lab.run_command(source, "--rate", 10_000))
+
+    def after(seconds):
+        time.sleep(seconds)
+        pids = [recorder.pid, *children_of(recorder.pid)]
+        return sum(int(read_status(pid)["RssAnon"][0]) * 1024 for pid in pids)
+
+    early, late = after(1.5), after(2.5)
+    recording = lab.recorded(finish(recorder))
+    # To keep the samples would take at least a word for each.
+    assert late - early < 8 * recording.report("--from", 1.5)["trust"]["samples"]
