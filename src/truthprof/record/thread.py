@@ -58,7 +58,7 @@ class WatchedThread:
         self._read = self._extras.read if self._extras else self._reader.read
         self._sampled_until = 0
         self._seen_doing: tuple[str, int, int, int, NativeStack | None] = "", _NONE, 0, 0, None
-        #: Whether its last sample saw it running, with nothing to note but its stack.
+        #: Whether its last sample took its CPU, and had nothing to note but its stack.
         self._undisturbed = False
         #: Its schedstat at this tick's instant, until the sample is taken.
         self._first_look = b""
@@ -69,13 +69,13 @@ class WatchedThread:
 
     def visit(self, tick: Tick, follow: bool) -> int | None:
         """Without `follow`, this may return the CPU that the thread runs on and leave it unsampled."""
-        last, reader, capture = self.last, self._reader, self._capture
+        last = self.last
+        if self._undisturbed and not follow and last and last.proof and self._carry_on(last, tick):
+            return None
+        reader, capture = self._reader, self._capture
         if (extras := self._extras) and not self._first_look:
             extras.prepare()
-        glanced = self._undisturbed and not follow and last and last.proof and reader.glance(capture.arrived)
         schedstat = self._schedstat()
-        if glanced and last and (going := capture.took_over(schedstat, last)) and self._carry_on(last, going, tick):
-            return None
         if last is not None and schedstat == last.proof:
             self._stay(last, tick)
             return None
@@ -124,18 +124,23 @@ class WatchedThread:
         self._before_last, self.last, self._sampled_until, self._first_look = last, seen, tick.end, b""
         self.idle_ticks, self.unwatched_since, self.ran_since_report = 0, 0, True
         self._seen_asleep |= seen.state is _WAITING
-        self._undisturbed = seen.state is _RUNNING and not (extras or waiting.granted) and cause is reader.cause
+        self._undisturbed = seen.state is _RUNNING and seen.cpu >= 0 and not (extras or waiting.granted)
         return None
 
-    def _carry_on(self, last: Sighting, seen: Sighting, tick: Tick) -> bool:
+    def _carry_on(self, last: Sighting, tick: Tick) -> bool:
         """The commonest sample, cut short: a thread that has run all along, but for our last pause."""
-        paused = seen.queue_time - last.queue_time
-        if paused >= tick.previous_pause + _SWITCHES:
+        reader, capture = self._reader, self._capture
+        glanced = reader.glance(capture.arrived)
+        seen = capture.took_over(self._schedstat(), last)
+        if not seen or (paused := seen.queue_time - last.queue_time) >= tick.previous_pause + _SWITCHES:
+            return False
+        if not (glanced or (reader.read(capture.arrived) and self._schedstat() == seen.proof)):
             return False
         on_cpu = seen.cpu_time - last.cpu_time
         self._on_cpu += on_cpu
         self._stalled += seen.held_at - last.held_at - on_cpu
-        kept, sites, labels, step = self._reader.take_change()
+        kept, sites, labels, step = reader.take_change()
+        self._cause = reader.cause
         self._batch.samples.append((
             self.number, tick.start, tick.end, _RUNNING, tick.late, paused, False,
             kept, sites, labels, self._cause, 0, step, None,
