@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs only when it runs, so that starting is quick."""
 
+import gc
 import io
+import os
 import sys
 
 import click
@@ -22,6 +24,9 @@ from truthprof.cli.scale import scale
 from truthprof.cli.shared import complain
 from truthprof.cli.top import top
 from truthprof.errors import TruthprofError
+
+#: `run` gives its program the environment that we were started with.
+_PASS_ON_OUR_ENVIRONMENT = {"audit", "causal", "compare", "scale"}
 
 
 @click.group(
@@ -55,8 +60,14 @@ def truthprof() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if not _PASS_ON_OUR_ENVIRONMENT.intersection(sys.argv[1:3]):
+        # Else NumPy starts a spinning thread for each CPU. We fork, and multiply no large matrices.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     try:
         truthprof(prog_name="truthprof")
     except TruthprofError as error:
         complain(str(error))
         sys.exit(error.status)
+    finally:
+        gc.freeze()  # Else the interpreter would search them all again as it ends.

@@ -69,7 +69,6 @@ def agent(
     if not (pids or cgroups or match or everything):
         raise click.UsageError("choose processes with --pid, --cgroup, --match or --all")
     require_linux()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # We fork, and multiply no matrices.
     from truthprof.fleet.agent import Agent, Plan
     from truthprof.fleet.census import Selection
     from truthprof.fleet.folder import Folder, Limits

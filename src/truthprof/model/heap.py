@@ -33,11 +33,6 @@ class Heap(NamedTuple):
         """By block. At infinity, what each process held at its end."""
         return self._by_block(self.held * (self.lasted if moment == np.inf else self._spanning(moment)))
 
-    def mean_held(self, since: float, until: float) -> Floats:
-        """By block, over this time."""
-        overlap = np.maximum(np.minimum(self.end, until) - np.maximum(self.start, since), 0)
-        return self._by_block(self.held * overlap / max(until - since, 1e-9))
-
     def weights(self, since: float, until: float) -> Mapping[str, Floats]:
         """By block: the metrics that are of one moment in this time."""
         return {

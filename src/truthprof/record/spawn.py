@@ -7,7 +7,7 @@ import contextlib
 import functools
 import gc
 import os
-import traceback
+import sys
 from collections.abc import Sequence
 
 from truthprof.errors import TruthprofError
@@ -36,7 +36,7 @@ def spawn_sampler(
         with contextlib.suppress(EOFError, ConnectionError):
             _serve(link, options, program, inheritance, plans)
     except BaseException:
-        traceback.print_exc()
+        sys.excepthook(*sys.exc_info())
     finally:
         # The program's exit status is left uncollected. It passes to the recorder, who adopts our orphans.
         os._exit(0)
