@@ -128,6 +128,7 @@ work.tell(work.spent)
 """
 
 
+@pytest.mark.timed
 def test_collection_is_kept_apart_and_charged_to_the_collecting_thread(lab, python):
     recording = lab.profile(COLLECTS, python=python)
     by_function = recording.seconds("--metric", "gc")
