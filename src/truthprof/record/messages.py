@@ -1,11 +1,11 @@
 """What the recorder and its sampler process tell each other. Times are monotonic nanoseconds."""
 
 import mmap
-import multiprocessing.connection
 import select
 from collections import deque
 from typing import NamedTuple
 
+from truthprof.record.overflow import roomy_pipe
 from truthprof.target.code import Site
 from truthprof.target.locate import Runtime
 
@@ -106,7 +106,7 @@ class Link:
     """A connection with a doorbell in shared memory, which the sampler can check without a system call."""
 
     def __init__(self) -> None:
-        self.recorder_end, self.sampler_end = multiprocessing.connection.Pipe()
+        self.recorder_end, self.sampler_end = roomy_pipe()
         self.doorbell = mmap.mmap(-1, 1)
         self._outbox: deque[Order] = deque()
 

@@ -16,6 +16,8 @@ _INTERPRETER = re.compile(r"/(lib)?python[\d.]*t?(\.so[\d.]*)?$")
 _PLUMBING = re.compile(
     r"^$|^_?PyEval_|[Vv]ector[Cc]all|^_?PyObject_\w*Call|^_TAIL_CALL|^_Py_\w*Call|_call$|_call_|^do_call"
 )
+#: With `--heap`, it stands between the program and its allocators.
+_OUR_HOOK = re.compile(r"/hook-\w+-[0-9a-f]{8}\.so$")
 _LIBRARY = re.compile(rb"^\S+ r-xp .*/.*", re.MULTILINE)
 _LOOK_EVERY, _SHARE_OF_A_CPU = 0.02, 0.05
 _MOST_ADDRESSES = 200_000
@@ -69,6 +71,6 @@ class NativeFrames:
             if len(self._sites) > _MOST_ADDRESSES:
                 self._sites.clear()
             symbol, file = self._unwinder.symbol(address)
-            hidden = not file or (_INTERPRETER.search(file) and _PLUMBING.search(symbol))
+            hidden = not file or _OUR_HOOK.search(file) or (_INTERPRETER.search(file) and _PLUMBING.search(symbol))
             self._sites[address] = None if hidden else marker(demangle(symbol) or f"[{file.rpartition('/')[2]}]", file)
         return self._sites[address]
