@@ -4,23 +4,16 @@ The magic's line is turned into a comment and the cell runs as any other. So `aw
 value behave as they do without it.
 """
 
-import argparse
 import contextlib
 import re
-import shlex
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
+from truthprof.api.flags import arguments_from
 from truthprof.api.recording import profile
 from truthprof.errors import TruthprofError
 
 _MAGIC = re.compile(r"\s*%%truthprof(?![^\s])(.*)")
-_USAGE = "%%truthprof [-o FILE] [--rate HZ]"
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise TruthprofError(f"{message}; usage: {_USAGE}")
 
 
 class _CellProfiler:
@@ -59,7 +52,7 @@ class _CellProfiler:
     def magic(self, line: str, cell: str) -> None:
         """Profile the cell, and show the report below it.
 
-        %%truthprof [-o FILE] [--rate HZ]
+        It takes the options of `truthprof run`, as in: %%truthprof -o FILE --heap --trace FUNCTION
         """
         from IPython.core.error import UsageError
 
@@ -81,14 +74,7 @@ class _CellProfiler:
 
 
 def _recording_for(line: str) -> profile:
-    parser = _Parser(add_help=False)
-    parser.add_argument("-o", "--output")
-    parser.add_argument("--rate", type=float)
-    try:
-        options = parser.parse_args(shlex.split(line))
-    except ValueError as error:
-        parser.error(str(error))
-    return profile(options.output, rate=options.rate, title="this cell")
+    return profile(**arguments_from(line, "%%truthprof"), title="this cell")
 
 
 def install(shell: Any) -> None:

@@ -12,11 +12,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("truthprof")
     group.addoption("--truthprof", action="store_true", help="Profile the tests, and report by test.")
     group.addoption("--truthprof-output", metavar="FILE", help="Where to record; the default is pytest.tprof.")
+    group.addoption("--truthprof-options", metavar="TEXT", help="Options of `truthprof run`, as ='--heap --native'.")
     group.addoption("--truthprof-tests", type=int, default=10, metavar="N", help="How many tests to show; 0 for all.")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("truthprof") or config.getoption("truthprof_output"):
+    if any(map(config.getoption, ("truthprof", "truthprof_output", "truthprof_options"))):
         config.pluginmanager.register(_Labeller(), "truthprof-labeller")
         if not hasattr(config, "workerinput"):
             config.pluginmanager.register(_Recorder(config), "truthprof-recorder")
@@ -46,11 +47,14 @@ class _Recorder:
     """In the controller. Its recording follows xdist's workers as it does any descendant."""
 
     def __init__(self, config: pytest.Config) -> None:
+        from truthprof.api.flags import arguments_from
         from truthprof.api.recording import profile
 
-        chosen = config.getoption("truthprof_output")
-        path = Path(config.invocation_params.dir, chosen or "pytest.tprof")
-        self._recording: profile = profile(path, title="pytest", replace=bool(chosen))
+        with _as_usage_error():
+            options = arguments_from(config.getoption("truthprof_options") or "", "--truthprof-options")
+            chosen = options.pop("path", config.getoption("truthprof_output"))
+            path = Path(config.invocation_params.dir, chosen or "pytest.tprof")
+            self._recording: profile = profile(path, **options, title="pytest", replace=bool(chosen))
         self._running = contextlib.ExitStack()
         self._limit = config.getoption("truthprof_tests") or None
 
@@ -64,15 +68,15 @@ class _Recorder:
         node.workerinput["truthprof_recorder"] = self._recording.recorder
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        self._running.close()  # First, so that these imports are not recorded.
         from truthprof.formats.loading import load
         from truthprof.views.console import as_text, next_step
-        from truthprof.views.terminal import show_tests
+        from truthprof.views.screen import show_session
 
-        self._running.close()
         if (path := self._recording.path) and path.is_file():
             terminalreporter.section("truthprof")
             data, hint = load(path), next_step(path)
-            terminalreporter.write_line(as_text(lambda console: show_tests(console, data, self._limit, hint)))
+            terminalreporter.write_line(as_text(lambda console: show_session(console, data, self._limit, hint)))
 
     def pytest_unconfigure(self) -> None:
         self._running.close()

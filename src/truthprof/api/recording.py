@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import json
 import linecache
 import os
@@ -17,13 +18,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from truthprof.errors import TruthprofError
+from truthprof.probe import late
 from truthprof.probe.wrapping import Function, within
 from truthprof.record.options import CaptureMode, Options, Priority, checked
+from truthprof.record.probing import Plans, probe_environment
 
 if TYPE_CHECKING:
     from truthprof.api.profile import Profile
 
 _PR_SET_PTRACER = 0x59616D61
+_PROBED = "TRUTHPROF_PROBE"
 _START_RECORDER = "import sys; sys.path += sys.argv[1:]; from truthprof.record.embedded import main; main()"
 #: The block that is being recorded. Yama admits one reader, and a second would disturb the first.
 _active: "profile | None" = None
@@ -54,6 +58,11 @@ class profile:
         args: str | Sequence[str] = (),
         heap: bool = False,
         heap_mean: int | None = None,
+        locks: bool = False,
+        tables: bool = False,
+        calls: bool = False,
+        callers: bool = False,
+        trace: str | Sequence[str] = (),
         title: str | None = None,
         replace: bool = True,
     ) -> None:
@@ -66,9 +75,15 @@ class profile:
         self._wanted = None if path is None else Path(path).absolute()
         script = next(iter(sys.argv), "")
         self._title = title or ("python" if script[:1] in "-" else Path(script).name)
-        arguments = (args,) if isinstance(args, str) else tuple(args)
-        options = Options(rate, None, capture, priority, native, counters, arguments, heap=heap, heap_mean=heap_mean)
-        self._options = checked(options._replace(invited=True))
+        sampling = Options(rate, None, capture, priority, native, counters, _names(args), locks, heap, heap_mean)
+        self._options = checked(
+            sampling._replace(invited=True, tables=tables, calls=calls, callers=callers, trace=_names(trace))
+        )
+        if (self._options.calls or trace) and sys.version_info < (3, 12):
+            raise TruthprofError(
+                "in Python 3.11, a probe that counts or traces calls could never be taken out again; use truthprof run"
+            )
+        self._stops: list[late.Stop] = []
         self._replace = replace
         self._result: Profile | None = None
         self._depth = self._pid = 0
@@ -103,13 +118,17 @@ class profile:
                 raise TruthprofError("this process is inside another truthprof.profile; use truthprof.label for parts")
             if sys.platform != "linux":
                 raise TruthprofError("sampling works only on Linux")
+            if _PROBED in os.environ and (self._options.tables or {*self._options.probing_flags} - {"--heap"}):
+                raise TruthprofError("another truthprof has a probe in this process already; report on its recording")
             try:
-                self._start()
+                self._start_probes(self._start())
             except BaseException:
+                late.stop(self._stops)
                 self._cleanup.close()
                 raise
             _active, self._depth, self._pid, self._result = self, 1, os.getpid(), None
-            self._send({"begins": _now()})
+            if not self._options.calls:  # Counts have no times to be cut by, and would include this call.
+                self._send({"begins": _now()})
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: object) -> None:
@@ -117,11 +136,14 @@ class profile:
         ended = _now()
         with _lock:
             if self._pid != os.getpid():  # A forked child leaves the recording to its parent.
+                late.stop(self._stops)
                 return
             self._depth -= 1
             if self._depth:
                 return
             _active = None
+            late.stop(self._stops)
+            ended = _now() if self._options.tables else ended  # The last look must lie within the recording.
             with self._cleanup:
                 succeeded = kind is None or (isinstance(error, SystemExit) and not error.code)
                 self._send({"ends": ended, "succeeded": succeeded, "texts": _unsaved_sources()})
@@ -130,7 +152,7 @@ class profile:
                 except TruthprofError as failure:  # The block's own outcome matters more than ours.
                     warnings.warn(f"truthprof: {failure}", RuntimeWarning, stacklevel=2)
 
-    def _start(self) -> None:
+    def _start(self) -> Plans:
         path = self._wanted or Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "profile.tprof")
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(None)
@@ -168,10 +190,16 @@ class profile:
             "title": self._title,
         }
         self._send(order | {"options": self._options._asdict()})
-        if plan := self._receive()["plans"].get("heap"):  # It answers once it has taken a sample.
-            from truthprof.probe import heap
+        plans: Plans = self._receive()["plans"]  # It answers once it has taken a sample.
+        return plans
 
-            heap.start(**plan, attached=True)
+    def _start_probes(self, plans: Plans) -> None:
+        """In this process, and through its environment in each Python that the block starts."""
+        if _PROBED not in os.environ:
+            for name, value in probe_environment(plans).items():
+                self._stops.append(functools.partial(_set_variable, name, os.environ.get(name)))
+                os.environ[name] = value
+        late.start(plans, self._stops)
 
     def _finish(self, answer: dict[str, Any]) -> None:
         if self._wanted:
@@ -197,6 +225,17 @@ class profile:
 def admit(recorder: int) -> None:
     """Let a process and its descendants read this one under Yama; 0 for none. Without Yama the call just fails."""
     ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(recorder), 0, 0, 0)
+
+
+def _names(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
 
 
 def _now() -> int:

@@ -9,6 +9,9 @@ import click
 from truthprof.cli.shared import Command, complain, refuse_to_lose, write_output
 from truthprof.errors import TruthprofError
 
+#: A recording with more samples is thinned as it is read.
+_SAMPLES_FOR_A_SCREEN, _SAMPLES_FOR_A_PAGE = 1_500_000, 500_000
+
 
 class PageCommand(click.Command):
     """In `run --html app.py`, the script is not the page. So OUT must look like a page, or follow the last argument."""
@@ -48,6 +51,10 @@ def check_page(output: str | None) -> None:
         refuse_to_lose(Path(output), [])
         if Path(output).is_dir() or not os.access(output if Path(output).exists() else Path(output).parent, os.W_OK):
             raise TruthprofError(f"cannot write {output}: it is a folder, or its folder is missing or read-only")
+
+
+def most_samples(html: str | None) -> int:
+    return _SAMPLES_FOR_A_SCREEN if html is None else _SAMPLES_FOR_A_PAGE
 
 
 def page_beside(file: Path) -> str:

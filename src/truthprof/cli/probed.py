@@ -1,13 +1,30 @@
-"""What the commands that count or trace calls ask of a program."""
+"""The options that look inside a program, and what they ask of it."""
 
 import re
 from collections.abc import Sequence
 
+import click
+
+from truthprof.cli.shared import Command, heap_options
 from truthprof.errors import TruthprofError
 from truthprof.record.titles import is_python
 
 _SHUTS_OUT = re.compile(r"-[^-cmXW]*([IES])")
 _ENDS_THE_FLAGS = re.compile(r"[^-]|-$|--$|-[^-XW]*[cm]")
+
+
+def probe_options(command: Command) -> Command:
+    flags = {
+        "--locks": "Also find who holds a lock after a bare acquire(), by instrumenting.",
+        "--tables": "Also sample the dicts and sets that are alive: size, waste, collisions.",
+        "--calls": "Count every function's calls, exactly, instead of timing them.",
+        "--callers": "As --calls, and by caller too.",
+    }
+    tracing = "Also time each of its calls, exactly. May be repeated."
+    command = click.option("--trace", multiple=True, metavar="FUNCTION", help=tracing)(command)
+    for flag, text in reversed(flags.items()):
+        command = click.option(flag, is_flag=True, help=text)(command)
+    return heap_options(command)
 
 
 def require_probe(command: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from truthprof.cli.page import page_beside, write_page
+from truthprof.cli.page import most_samples, page_beside, write_page
 from truthprof.cli.shared import complain
 from truthprof.errors import TruthprofError
 from truthprof.record.options import Options
@@ -45,7 +45,7 @@ def finish(output: Output, succeeded: bool, html: str | None, on_stderr: bool = 
         complain(f"cannot rename {output.path}: {error.strerror}")
     # The program's exit status must get through even if nobody is left to read the report.
     with contextlib.suppress(OSError, SystemExit):
-        console, profile = open_console(stderr=on_stderr), load(output.readable())
+        console, profile = open_console(stderr=on_stderr), load(output.readable(), most_samples=most_samples(html))
         hint = next_step(output.path) if output.path and html is None else None
         console.print()
         show_first_screen(console, Tally(profile, profile.default_metric, fold_idle=True), None, hint)

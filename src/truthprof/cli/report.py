@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from truthprof.cli.page import PageCommand, html_option, page_beside, write_page
+from truthprof.cli.page import PageCommand, html_option, most_samples, page_beside, write_page
 from truthprof.cli.shared import FILE, load_filtered, load_selection, selection_options
 from truthprof.errors import TruthprofError
 from truthprof.model.vocabulary import Grouping
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from truthprof.model.profile import Profile
 
 _ROWS_SHOWN = 20
-_SAMPLES_FOR_A_SCREEN, _SAMPLES_FOR_A_PAGE = 1_500_000, 500_000
 _FILTERS_OF_TIME_ALONE = {
     "focus": "--focus",
     "ignore": "--ignore",
@@ -54,7 +53,7 @@ def report(
 
     # A filter may leave so little that every sample counts.
     if not (as_json or by or any(value for name, value in selection.items() if name != "metric")):
-        selection["most_samples"] = _SAMPLES_FOR_A_SCREEN if html is None else _SAMPLES_FOR_A_PAGE
+        selection["most_samples"] = most_samples(html)
     files = [file, other] if other else [file]
     profile, metric = _load_joined(files, **selection) if other else load_selection(file, **selection)
     if html is not None:

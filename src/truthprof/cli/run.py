@@ -1,38 +1,21 @@
 import contextlib
 import os
-import re
 import signal
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from truthprof.cli.page import PageCommand, check_page, html_option
-from truthprof.cli.probed import require_probe
+from truthprof.cli.probed import probe_options, require_probe
 from truthprof.cli.program import command_for
-from truthprof.cli.shared import FILE, Command, complain, heap_options, recording_options, require_linux
-from truthprof.record.options import Options
+from truthprof.cli.shared import FILE, Command, complain, recording_options, require_linux
+from truthprof.record.options import Options, checked
 from truthprof.record.titles import is_python, title_for
 
 if TYPE_CHECKING:
     from truthprof.record.output import Output
-
-#: A counting run's times are never shown, but it is the sampler that launches and follows the program.
-_COUNTING_RATE = 1
-_NEEDING_TRUE_TIMES = {
-    "--trace": "trace",
-    "--native": "native",
-    "--counters": "counters",
-    "--args": "arguments",
-    "--rate": "rate",
-    "--locks": "locks",
-    "--heap": "heap",
-    "--heap-mean": "heap_mean",
-    "--tables": "tables",
-}
-_FUNCTION = re.compile(r"(.+:)?([^.:]+\.)*(\w+|<\w+>)")
 
 
 class RunCommand(PageCommand):
@@ -53,15 +36,8 @@ def program_arguments(command: Command) -> Command:
 
 @click.command(cls=RunCommand, context_settings={"allow_interspersed_args": False})
 @recording_options
-@heap_options
+@probe_options
 @html_option
-@click.option("--locks", is_flag=True, help="Also find who holds a lock after a bare acquire(), by instrumenting.")
-@click.option("--tables", is_flag=True, help="Also sample the dicts and sets that are alive: size, waste, collisions.")
-@click.option("--calls", is_flag=True, help="Count every function's calls, exactly, instead of timing them.")
-@click.option("--callers", is_flag=True, help="As --calls, and by caller too.")
-@click.option(
-    "--trace", multiple=True, metavar="FUNCTION", help="Also time each of its calls, exactly. May be repeated."
-)
 @click.option("--live", is_flag=True, help="Watch it as it runs. What it prints is shown when the view closes.")
 @program_arguments
 def run(
@@ -82,7 +58,9 @@ def run(
 
     command = command_for(program, is_module, is_command)
     title = title_for(command)
-    chosen = _settled(Options(**options), command)
+    chosen = checked(Options(**options))
+    if chosen.calls or chosen.trace:
+        require_probe(command)
     check_page(html)
     if html == "-":
         raise click.UsageError("stdout is the program's; name a file for --html")
@@ -102,22 +80,6 @@ def run(
             destination.discard()
             complain(outcome.problems[0] if outcome.problems else f"{title} started no Python process")
     _exit_like(status)
-
-
-def _settled(options: Options, command: Sequence[str]) -> Options:
-    """Refuses what cannot be had together, before the program starts."""
-    if options.calls or options.callers:
-        for flag, name in _NEEDING_TRUE_TIMES.items():
-            if getattr(options, name):
-                counting = "--callers" if options.callers else "--calls"
-                raise click.UsageError(f"{counting} distorts times, so it cannot go with {flag}; record each by itself")
-        options = options._replace(calls=True, rate=_COUNTING_RATE)
-    for name in options.trace:
-        if not _FUNCTION.fullmatch(name):
-            raise click.UsageError(f"--trace {name!r} names no function; write it as f, Class.f, module.f or file.py:f")
-    if options.calls or options.trace:
-        require_probe(command)
-    return options
 
 
 def _watching(destination: "Output", title: str) -> contextlib.AbstractContextManager[object]:

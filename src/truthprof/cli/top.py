@@ -4,8 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from truthprof.cli.attach import record_attached
+from truthprof.cli.page import PageCommand, html_option
+from truthprof.cli.probed import probe_options
 from truthprof.cli.shared import FILE, PID, recording_options
 from truthprof.views.console import open_console
 
@@ -13,17 +16,23 @@ if TYPE_CHECKING:
     from truthprof.model.profile import Profile
 
 
-@click.command()
+@click.command(cls=PageCommand)
 @click.argument("target", type=FILE, metavar="PID|FILE")
 @recording_options
-def top(target: Path, output: Path | None, **options: Any) -> None:
+@probe_options
+@html_option
+def top(target: Path, output: Path | None, html: str | None, **options: Any) -> None:
     """Watch a running process's hot lines and threads, or browse a file in the same view.
 
     Nothing is kept unless you give -o, or press s. Without a terminal, it prints the first screen when it ends.
     """
     if str(target).isdecimal():
-        record_attached(PID.convert(int(target.name), None, None), output or Path(os.devnull), options, live=True)
+        record_attached(PID.convert(int(target.name), None, None), output or Path(os.devnull), options, html, live=True)
         return
+    context = click.get_current_context()
+    for option in context.command.params[1:]:
+        if context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"{option.opts[-1]} is for recording a process, and {target} is a file")
     from truthprof.formats.loading import load
     from truthprof.model.tally import Tally
     from truthprof.views.findings import FINDINGS_SHOWN

@@ -4,11 +4,12 @@ A wire that leads straight to a counter is the cheapest way. Where `sys.monitori
 wire. That is everything if callers are wanted, or if threads run at once, since a wire cannot tell them apart.
 """
 
+import re
 import sys
 from _thread import _local
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count, repeat
+from itertools import count, islice, repeat
 from operator import setitem
 from sys import _getframe, modules
 from types import CodeType, FrameType, MethodType
@@ -16,7 +17,8 @@ from typing import Any
 
 from .ledger import FREE_THREADED, Ledger, lane
 from .splicing import SUSPENDS, Name, Wire, Wires, is_wired, name_of
-from .wiring import OUR_FOLDER, Wiring, audit, first_after_fork, monitor, monitoring, shelter, wires_in
+from .unwiring import stop_monitoring
+from .wiring import Wiring, audit, first_after_fork, monitor, monitoring, shelter, wires_in
 
 #: The kinds of entry in the ledger. The first two are the names of metrics.
 CALLS, RESUMES, UNCOUNTED = "calls", "resumes", "uncounted"
@@ -24,6 +26,10 @@ CALLS, RESUMES, UNCOUNTED = "calls", "resumes", "uncounted"
 _READERS_OF_BYTECODE = {"numba", "njit", "pony"}
 #: A cache keeps its code objects alive, so that their ids stay theirs.
 _MOST_CACHED = 20_000
+#: Started late, it makes sure after so many calls of a function that the recorder is still there.
+_CHECK_EVERY = 4096
+#: The program's labels, events and blocks may come from another installation than this file.
+_is_ours = re.compile(r"/truthprof/(probe|api)/").search
 _TRIPPED = "truthprof.wire"
 _DISABLE = monitoring and monitoring.DISABLE
 
@@ -69,12 +75,14 @@ class _Cache(_local if FREE_THREADED else object):  # type: ignore[misc]
 
 
 class _Counting:
-    def __init__(self, folder: str, by_caller: bool) -> None:
-        self._counters, self._by_caller = _Counters(folder), by_caller
+    def __init__(self, folder: str, by_caller: bool, check: Callable[[], object] | None = None) -> None:
+        """With a `check` it is started late, and so must change no code."""
+        self._counters, self._by_caller, self._check = _Counters(folder), by_caller, check
         self._caches = {CALLS: _Cache(), RESUMES: _Cache()}
         self._connected: list[Wire] = []
         self._left_alone: set[str] = set()
-        self._wiring = None if monitoring and (by_caller or FREE_THREADED) else Wiring(self._wires_for, self._wire)
+        unwired = monitoring and (by_caller or FREE_THREADED or check)
+        self._wiring = None if unwired else Wiring(self._wires_for, self._wire)
         #: Where every wire leads until it is connected.
         self._unconnected: Any = partial(self._tripped_by_caller, 2) if by_caller else partial(self._tripped)
 
@@ -164,15 +172,16 @@ class _Counting:
         def on_entry(code: CodeType, _: int) -> object:
             try:
                 return next(cache.found[id(code)])
-            except KeyError:
+            except (KeyError, StopIteration):
                 pass
-            if is_wired(code) or code.co_filename.startswith(OUR_FOLDER):
+            if is_wired(code) or _is_ours(code.co_filename):
                 for wire in wires_in(code):
                     if wire.kind == kind:
                         self._connect(wire)
                 return _DISABLE
             self._wire_inside(code)
-            counter = cache.keep(code)[id(code)] = self._counters.of(kind, *name_of(code))
+            counter = self._counters.of(kind, *name_of(code))
+            cache.keep(code)[id(code)] = self._metered(counter)
             return next(counter)
 
         return on_entry
@@ -184,19 +193,25 @@ class _Counting:
             try:
                 caller: Any = _getframe(2)
                 return next(cache.found[id(code)][id(caller.f_code)][caller.f_lasti])
-            except KeyError:
+            except (KeyError, StopIteration):
                 pass
             except ValueError:
                 caller = None
-            if code.co_filename.startswith(OUR_FOLDER):
+            if _is_ours(code.co_filename):
                 return _DISABLE
             counter = self._counters.from_caller(kind, name_of(code), caller)
             if caller:
                 callers = cache.keep(code, caller.f_code).setdefault(id(code), {})
-                callers.setdefault(id(caller.f_code), {})[caller.f_lasti] = counter
+                callers.setdefault(id(caller.f_code), {})[caller.f_lasti] = self._metered(counter)
             return next(counter)
 
         return on_entry
+
+    def _metered(self, counter: Counter) -> Counter:
+        if not self._check:
+            return counter
+        self._check()
+        return islice(counter, _CHECK_EVERY)
 
     def _after_fork(self) -> None:
         self._counters.start_afresh()
@@ -210,3 +225,9 @@ class _Counting:
 def start(folder: str, by_caller: bool) -> None:
     shelter()
     _Counting(folder, by_caller).start()
+
+
+def start_late(stops: list[Callable[[], object]], check: Callable[[], object], folder: str, by_caller: bool) -> None:
+    monitoring.restart_events()
+    _Counting(folder, by_caller, check).start()
+    stops.append(stop_monitoring)

@@ -88,6 +88,6 @@ def _exchange(connection: int, request: bytes, patience: float) -> bytes:
     deadline, wanted = _now() + patience, (ctypes.c_int * 2)(connection, _POLLIN)
     while _libc.poll(wanted, 1, max(int(1000 * (deadline - _now())), 0)) < 0 and _now() < deadline:
         pass  # A signal.
-    answer = ctypes.create_string_buffer(LONGEST_MESSAGE)
+    answer = (ctypes.c_char * LONGEST_MESSAGE)()
     size = _libc.recv(connection, answer, ctypes.c_size_t(LONGEST_MESSAGE), 0)
     return answer.raw[: max(size, 0)]

@@ -41,8 +41,10 @@ _ONE_LINE, _NO_COLUMNS, _NO_LOCATION, _LONGEST_ENTRY = 10, 13, 15, 8
 class Wire(bytearray):
     """Each has its own `__contains__`. If that is made of C callables, tripping it runs no Python."""
 
-    __slots__ = ("__contains__", "kind", "name")
+    __slots__ = ("__contains__", "kind", "name", "original")
     __hash__ = object.__hash__  # type: ignore[assignment]
+    #: Of a wire at the end of a function: the code as it was without wires.
+    original: CodeType
 
     def __init__(self, kind: str, name: Name, on_trip: Callable[["Wire"], object]) -> None:
         self.kind, self.name = kind, name
@@ -85,6 +87,7 @@ def spliced(code: CodeType, constants: tuple[Any, ...], wires: Wires) -> CodeTyp
         for unit in yields:
             edit.after(unit, trip)
     if end is not None:
+        end.original = code
         edit.at_every_end(edit.trip(end), body, yields)
     return edit.result()
 

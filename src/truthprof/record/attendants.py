@@ -1,5 +1,6 @@
 """Chooses the probes that a recording's options ask for."""
 
+from truthprof.errors import TruthprofError
 from truthprof.record.encoder import Encoder
 from truthprof.record.events import Events
 from truthprof.record.options import Options
@@ -16,12 +17,14 @@ def attendants_for(
     options: Options, encoder: Encoder, switchboard: Switchboard, attached: int | None
 ) -> list[Attendant]:
     """`attached` is the process, if it runs already."""
+    if options.probing_flags and not switchboard.listening:
+        raise TruthprofError(f"another truthprof is attached to that process, so {options.probing_flags[0]} cannot be")
     attendants: list[Attendant] = [Events(encoder, switchboard), *[_Locks()] * options.locks]
     heap = None
     if options.samples_heap:
         from truthprof.record.heap import Heap
 
-        attendants.append(heap := Heap(encoder, switchboard, options, attached))
+        attendants.append(heap := Heap(encoder, switchboard, options, None))
     if options.calls or options.callers or options.trace:
         from truthprof.record.calls import attendants_for_calls
 
@@ -29,5 +32,6 @@ def attendants_for(
     if options.tables:
         from truthprof.record.tables import Tables
 
-        attendants.append(Tables(encoder, switchboard, heap.creator_of if heap else lambda pid, address: None))
+        creators = heap.creator_of if heap else lambda pid, address: None
+        attendants.append(Tables(encoder, switchboard, creators, options.invited, attached is not None))
     return attendants

@@ -23,6 +23,7 @@ from truthprof.record.messages import Delivery, Dropped, Failed, Forward, Launch
 from truthprof.record.onlooker import Onlooker
 from truthprof.record.options import Options
 from truthprof.record.output import Output
+from truthprof.record.remote import Visit
 from truthprof.record.sources import Sources
 from truthprof.record.spawn import spawn_sampler
 from truthprof.record.switchboard import Switchboard
@@ -84,6 +85,10 @@ class Session:
         self._switchboard.listen(ancestor := attached or os.getpid(), address_of(ancestor))
         self._attendants = attendants_for(options, self.encoder, self._switchboard, attached)
         self.plans = {name: plan for attendant in self._attendants for name, plan in attendant.plans.items()}
+        self._visit = None
+        if attached and self.plans and not options.invited:
+            self._visit = Visit(attached, self.plans, options.probing_flags[0])
+            self._attendants.append(self._visit)
         self._link = Link()
         self._cpus = os.sched_getaffinity(0)
         self._root = self._sampler = self._samples = self._problems_written = 0
@@ -184,6 +189,9 @@ class Session:
                     self._handle(found)
             for frames in self.encoder.native.values():
                 frames.note_libraries()
+            self._onlooker.look()  # Tasks, too, come and go while much new code is being named.
+            if self._visit:
+                self._visit.ask_again()
         self._looked_at = time.monotonic()
 
     def _watch(self, order: Watch) -> None:

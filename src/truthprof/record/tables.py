@@ -8,7 +8,7 @@ import time
 
 from truthprof.errors import TruthprofError
 from truthprof.model.hash_tables import KEY_TYPE, TABLE_BYTES, TABLE_TYPE, TABLE_WASTE
-from truthprof.probe.tables import ASK, DONE, LAST_LOOK, TOPIC, WAIT
+from truthprof.probe.tables import ASK, BEGIN, DONE, LAST_LOOK, TOPIC, WAIT
 from truthprof.record.encoder import Encoder
 from truthprof.record.probing import Attendant
 from truthprof.record.switchboard import Call, Switchboard
@@ -31,8 +31,12 @@ class _Abandoned(Exception):
 class Tables(Attendant):
     """A thread of its own does the looking, so that neither the recorder's loop nor the switchboard is held up."""
 
-    def __init__(self, encoder: Encoder, switchboard: Switchboard, creators: Creators) -> None:
-        self.plans = {"tables": {}}
+    def __init__(
+        self, encoder: Encoder, switchboard: Switchboard, creators: Creators, invited: bool, attached: bool
+    ) -> None:
+        #: A process that we attach to is only read, so that any version will do.
+        self._only_read, self._invited = attached and not invited, invited
+        self.plans = {} if self._only_read else {"tables": {}}
         self._encoder, self._creators = encoder, creators
         switchboard.handlers[TOPIC] = self._answer
         for metric in (TABLE_BYTES, TABLE_WASTE):
@@ -51,7 +55,8 @@ class Tables(Attendant):
     def watch(self, pid: int) -> None:
         with self._changed:
             self._round[pid] = 0
-            self._start()
+            if not self._invited:  # A look from before its block would lie outside the recording.
+                self._start()
 
     def step(self) -> None:
         with self._changed:
@@ -62,6 +67,8 @@ class Tables(Attendant):
 
     def finish(self) -> None:
         with self._changed:
+            if self._only_read and self._thread.is_alive():  # No probe asks for a last look.
+                self._waiting += [(pid, 0) for pid in self._round]
             self._closing = True
             self._changed.notify()
         if self._thread.ident:
@@ -79,9 +86,9 @@ class Tables(Attendant):
         with self._changed:
             if call.message == LAST_LOOK:  # What is left as the interpreter shuts down is of no interest.
                 self._round.pop(call.pid, None)
-            if call.message != ASK:
+            self._start()
+            if call.message not in (ASK, BEGIN):
                 self._waiting.append((call.pid, call.state))
-                self._start()
                 self._changed.notify()
             return WAIT if (call.pid, call.state) in self._waiting and self._thread.is_alive() else DONE
 
@@ -91,7 +98,7 @@ class Tables(Attendant):
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._closing or self._waiting, due - time.monotonic())
-            if self._closing:
+            if self._closing and not (self._only_read and self._waiting):
                 return
             spent = time.thread_time()
             # While the program runs, keep off its CPU as the recorder's loop does.
@@ -122,7 +129,7 @@ class Tables(Attendant):
 
     def _look(self, pid: int, urgent: bool) -> None:
         def go_on() -> None:
-            if self._closing or (self._waiting and not urgent):
+            if (self._closing and not (self._only_read and urgent)) or (self._waiting and not urgent):
                 raise _Abandoned
 
         try:

@@ -27,15 +27,17 @@ def show_findings(console: Console, tally: Tally, limit: int | None, hint: str |
     if lines := captions(find(tally, limit), tally.total):
         show_captions(console, lines)
         console.print()
-    _show_sections(console, topic_sections(tally), "")
+    show_sections(console, topic_sections(tally), "")
     for key in ("route", "test") if tally.metric == "wall" else ():
-        _show_sections(console, *job_sections(tally.profile, key, limit and max(limit, JOBS_SHOWN)))
+        show_sections(console, *job_sections(tally.profile, key, limit and max(limit, JOBS_SHOWN)))
     _show_footer(console, folding(tally), hint)
 
 
 def show_tests(console: Console, profile: Profile, limit: int | None, hint: str) -> None:
-    show_summary(console, summarise(Tally(profile, "wall", fold_idle=True), with_basis=False))
-    _show_sections(console, *job_sections(profile, "test", limit))
+    tally = Tally(profile, "wall", fold_idle=True)
+    show_summary(console, summarise(tally, with_basis=False))
+    show_sections(console, *job_sections(profile, "test", limit))
+    show_sections(console, topic_sections(tally), "")
     _show_footer(console, "", hint)
 
 
@@ -119,7 +121,7 @@ def _named(function: str, file: str, line: int, source: str) -> str:
     return "  ".join(filter(None, [printable(function), place(file, line), printable(source.strip())]))
 
 
-def _show_sections(console: Console, sections: list[Section], remark: str) -> None:
+def show_sections(console: Console, sections: list[Section], remark: str) -> None:
     for section in sections:
         console.print(Text.assemble((section.name, "bold"), "   ", section.figures), overflow="fold")
         if section.captions:
