@@ -60,10 +60,13 @@ def test_pages_that_the_code_mentions_exist():
 def test_examples_parse(page):
     for text in examples(page, "python"):
         ast.parse(text)
-    for line in "".join(examples(page, "sh")).splitlines():
-        for call in re.findall(r"(?:^\s*|&& (?:\.venv/bin/)?)truthprof ([^&|>]*)", line):
-            name, *arguments = shlex.split(call, comments=True)
-            cli.truthprof.commands[name].make_context(name, arguments)
+    shell = "".join(examples(page, "sh"))
+    calls = re.findall(r"(?:^ *|&& (?:\.venv/bin/)?)truthprof ([^&|>\n]*)", shell, re.MULTILINE)
+    # In a sentence, a command may be named without its arguments, or with capitals in their place.
+    calls += re.findall(r"`truthprof (\w+ [^`A-Z]+)`", prose(page))
+    for call in calls:
+        name, *arguments = shlex.split(call, comments=True)
+        cli.truthprof.commands[name].make_context(name, arguments)
 
 
 @pytest.mark.parametrize("name", cli.truthprof.commands)
