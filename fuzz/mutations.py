@@ -22,12 +22,12 @@ def with_odd_number(text: bytes) -> bytes:
 def with_odd_member(document: Any) -> Any:
     """Going down from the top gives a short list as good a chance as a long one."""
     match document:
-        case list() if random.random() < 0.04:
+        case list() if random.random() < 0.02:
             return []
         case dict() | list() if document:
             key = random.choice(list(document) if isinstance(document, dict) else range(len(document)))
             changed = document.copy()
-            if random.random() < 0.1:
+            if random.random() < 0.04:
                 del changed[key]
             else:
                 changed[key] = with_odd_member(document[key])

@@ -19,8 +19,9 @@ from truthprof.errors import TruthprofError
 from truthprof.formats.loading import MAX_SIZE
 from truthprof.formats.pprof_schema import ProfileMessage, SampleMessage
 from truthprof.formats.tprof.digests import write_digest
-from truthprof.formats.tprof.schema import Block
+from truthprof.formats.tprof.schema import Block, DigestFacts
 from truthprof.model.digest import Sum
+from truthprof.model.traces import Trace
 
 VERSION_1 = Recording(Path(__file__).parent / "recordings/version-1.tprof")
 KEY = ("a.py", 1, "f")
@@ -106,8 +107,20 @@ def test_a_bomb_and_an_oversized_file(lab):
     assert_refused(lab.truthprof("report", lab.out), "more than 512 MiB")
 
 
-def test_a_bomb_in_a_recording(lab):
-    write_blocks(lab.out, [Block(strings=[bytes(1 << 20)])] * 50)
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        [Block(strings=[bytes(1 << 20)])] * 50,
+        [Block(strings=[b"f"], frames=[(0, 0, 0, 1, 2**63, 1, 0, 0)])],
+        [Block(threads=[(1, 2**63, 0)])],
+        [Block(traces=[Trace(b"\xff", b"a.py", 1, 0, 0, 0, 0, 0, 0, [])])],
+        [Block(digest=DigestFacts(1, [], [], 0, np.nan, None))],
+        [Block(strings=[b"gc"], digest=DigestFacts(1, [(0, "seconds", None)], [], 0, None, None))],
+    ],
+    ids=["bomb", "line", "thread id", "name", "cost", "a part without its whole"],
+)
+def test_absurd_blocks_with_good_checksums(lab, blocks):
+    write_blocks(lab.out, blocks)
     with pytest.raises(TruthprofError, match="damaged"):
         Recording(lab.out).report()
 
@@ -131,6 +144,12 @@ def test_centuries_in_pprof(lab):
         digest(lab.out, weight=1e30).output("export", "-o", exported)
     with pytest.raises(TruthprofError, match="damaged"):
         digest(lab.out, weight=1, elapsed=1e12).output("export", "-o", exported)
+
+
+@pytest.mark.filterwarnings("error")
+def test_aeons_in_a_chrome_trace(lab):
+    events = json.loads(digest(lab.out, weight=1e20).output("export", "--format", "chrome"))["traceEvents"]
+    assert min(event["dur"] for event in events if event["ph"] == "X") >= 0.99e26
 
 
 def test_a_thread_with_an_endless_number(lab):

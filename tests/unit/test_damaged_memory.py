@@ -5,17 +5,21 @@ import os
 import random
 import threading
 import time
+from array import array
 
 import pytest
 
 import truthprof
 from truthprof.model.vocabulary import UNREAD
+from truthprof.target.classes import Classes
 from truthprof.target.code import CodeCache
+from truthprof.target.elf import Library, references
 from truthprof.target.interpreters import Interpreters
 from truthprof.target.labels import Labels
 from truthprof.target.locate import find_runtime
 from truthprof.target.locks import Locks
 from truthprof.target.memory import SPAN, ProcessMemory, Unreadable
+from truthprof.target.memory_file import MemoryFile
 from truthprof.target.objects import Objects
 from truthprof.target.stack import StackReader
 from truthprof.target.tasks import Tasks
@@ -121,3 +125,20 @@ def test_garbage_in_tasks_labels_and_locks_never_raises(rate):
         waiting.cancel()
 
     asyncio.run(main())
+
+
+def test_a_class_without_bases_is_unreadable():
+    runtime, memory = find_runtime(os.getpid()), MemoryFile(os.getpid())
+    read, length = memory.read, id(dict.__mro__) + runtime.layout.object_size
+    memory.read = lambda address, size: bytes(size) if address == length else read(address, size)
+    with pytest.raises(Unreadable):
+        Classes(memory, Objects(memory, runtime.layout), runtime.address).table_types()
+
+
+@pytest.mark.parametrize("tags", [[8, 24], [7, 4096, 8, 20]], ids=["a size with no table", "a ragged table"])
+def test_a_damaged_dynamic_section_is_unreadable(tags):
+    section, table = array("Q", [*tags, 0, 0]), array("Q", [0] * 3)
+    if 7 in tags:
+        section[1] = table.buffer_info()[0]
+    with pytest.raises(Unreadable):
+        list(references(ProcessMemory(os.getpid()), Library(0, 0, section.buffer_info()[0], 0, 0), ["free"]))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from truthprof.formats.outline import Outline, Track, require_seconds
 from truthprof.model.arrays import first_of_each
@@ -38,9 +37,7 @@ def _spans(outline: Outline, track: Track, functions: list[int]) -> list[list[in
     spans: list[list[int]] = []
     open_spans: list[list[int]] = []
     paths = {stack: [functions[frame] for frame in outline.path(stack)] for stack in set(track.stack.tolist())}
-    starts, ends = (
-        np.rint(times * 1e6).astype(np.int64).tolist() for times in (track.start, track.start + track.weight)
-    )
+    starts, ends = (map(round, (times * 1e6).tolist()) for times in (track.start, track.start + track.weight))
     reached = 0
     for stack, start, end in zip(track.stack.tolist(), starts, ends, strict=True):
         if end <= (start := max(start, reached)):

@@ -77,8 +77,9 @@ class Classes:
         builtins, roots = self._modules.find("builtins"), {}
         for name in _ROOTS:
             if name != "frozendict" or self._layout.minor >= 15:
-                kind = self._modules.member(builtins, name)
-                roots[self._lineage(kind)[-2]] = name  # The program may have put a subclass in its place.
+                if len(lineage := self._lineage(self._modules.member(builtins, name))) < 2:
+                    raise Unreadable
+                roots[lineage[-2]] = name  # The program may have put a subclass in its place.
         return roots
 
     def _subclasses(self, kind: int) -> Iterator[int]:

@@ -74,6 +74,8 @@ class Contents:
         for text, unit, gap in block.metrics:
             self.declared[strings[text]] = unit, max(gap, self.declared.get(strings[text], (unit, 0))[1])
         self.tables += block.tables
+        for trace in block.traces:
+            decode_text(b"\0".join([trace.function, trace.file]))  # Fails now, and not in a view.
         self.traces += block.traces
         self.label_sets += [{strings[key]: strings[value] for key, value in pairs} for pairs in block.label_sets]
         self.sources |= {strings[file]: checksum for file, checksum in block.files}

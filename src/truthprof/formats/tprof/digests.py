@@ -8,7 +8,7 @@ from truthprof.formats.tprof.writer import Writer
 from truthprof.model.digest import Digest, Key, Measure, Sum
 from truthprof.model.profile import CELLS, Provenance
 from truthprof.model.stacks import NO_STACK
-from truthprof.model.vocabulary import Cause, State
+from truthprof.model.vocabulary import TIME_METRICS, WHOLE_METRICS, Cause, State
 
 _ENTRIES_IN_A_BLOCK = 500_000
 _KEY, _SUM = "<i4", "<f8"
@@ -69,13 +69,15 @@ def digest_from(contents: Contents, facts: DigestFacts) -> Digest:
         Key.CELL: range(CELLS),
         Key.METRIC: range(len(measures)),
     }
+    names = {measure.name for measure in measures}
     figures = [contents.facts.started, facts.dropped, *(gap or 0 for _, _, gap in measures)]
     if not (
         keys.shape[1] == sums.shape[1]
         and all(((keys[key] >= span.start) & (keys[key] < span.stop)).all() for key, span in limits.items())
         and ((sums >= 0) & (sums < 1e38)).all()
         and all(0 <= figure < 1e30 for figure in figures)
-        and len({measure.name for measure in measures}) == len(measures)
+        and len(names) == len(measures)
+        and ("wall" in names or names.isdisjoint(set(TIME_METRICS) - WHOLE_METRICS))  # Those are parts of it.
     ):
         raise ValueError
     pythons, notes = tuple(sorted(contents.pythons)), tuple(contents.notes)

@@ -21,11 +21,11 @@ from truthprof.formats.tprof.figures import figure_rows
 from truthprof.formats.tprof.jobs import join_jobs
 from truthprof.formats.tprof.schema import decode_text
 from truthprof.formats.tprof.weighing import MICROSECOND, weigh
-from truthprof.model.arrays import running_total
+from truthprof.model.arrays import constant, running_total
 from truthprof.model.blame import tenures_from
 from truthprof.model.digest import Digest
 from truthprof.model.heap import Heap
-from truthprof.model.profile import Frame, Known, Profile, Provenance, Resident, Samples
+from truthprof.model.profile import NO_JOB, Frame, Jobs, Known, Profile, Provenance, Resident, Samples
 from truthprof.model.stacks import Stacks
 from truthprof.model.transforms import clip_time, ignore, restart_clock
 from truthprof.model.vocabulary import ALLOC, CALLS, GC_BLAME, PROBE, UNKNOWN_HOLDER, UNSAMPLED, WHOLE_METRICS
@@ -121,12 +121,11 @@ def profile_from(contents: Contents) -> Profile:
 def _without_times(profile: Profile) -> Profile:
     """Counting slows each function by a different share, so such a run's times would mislead."""
     samples, counted = profile.samples, {name: profile.units[name] for name in [CALLS, *profile.gaps]}
-    samples = replace(samples, weights={name: samples.weights[name] for name in counted}).select(samples.chance > 0)
+    weights = {name: samples.weights[name] for name in counted}
+    samples = replace(samples, weights=weights, job=constant(NO_JOB, len(samples))).select(samples.chance > 0)
     provenance = profile.provenance._replace(kernel_gap=None, cost=None)
-    known = Known(quality=True)
-    return replace(
-        profile, samples=samples, units=counted, partial=frozenset(), provenance=provenance, known=known, counted=True
-    )
+    profile = replace(profile, samples=samples, units=counted, partial=frozenset(), jobs=Jobs())
+    return replace(profile, provenance=provenance, known=Known(quality=True), counted=True)
 
 
 def _without_probes(profile: Profile) -> Profile:

@@ -22,6 +22,9 @@ END_OF_TIME = 1 << 52
 #: The columns of a block that may be left out.
 OPTIONAL_COLUMNS = ("labels", "job", "cause", "resource", "step")
 
+Int64 = Annotated[int, msgspec.Meta(le=(1 << 63) - 1)]
+Finite = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
+
 
 def is_recording(path: Path) -> bool:
     if not path.is_file():
@@ -52,8 +55,8 @@ class DigestFacts(msgspec.Struct):
     measures: list[tuple[int, Unit, float | None]]
     process_keys: list[int]
     dropped: int
-    cost: float | None
-    kernel_gap: float | None
+    cost: Finite | None
+    kernel_gap: Finite | None
     thinning: int = 1
 
 
@@ -66,10 +69,10 @@ class Block(msgspec.Struct, omit_defaults=True):
     notes: list[str] = []
     pythons: list[tuple[int, str]] = []
     strings: list[bytes] = []
-    frames: list[tuple[int, int, int, int, int, int, int, int]] = []
+    frames: list[tuple[int, int, int, Int64, Int64, Int64, Int64, Int64]] = []
     stack_parent: list[int] = []
     stack_frame: list[int] = []
-    threads: list[tuple[int, int, int]] = []
+    threads: list[tuple[Int64, Int64, int]] = []
     names: list[tuple[int, int]] = []
     clocks: list[tuple[int, int, int, int]] = []
     endings: list[tuple[int, int, int]] = []
