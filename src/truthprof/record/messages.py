@@ -96,17 +96,26 @@ class Delivery(NamedTuple):
     batch: Batch
     until: int
     sampler_cpu: int
+    #: Whether native stacks were left out, because the recorder is far behind.
+    lightened: bool = False
 
 
 Order = Watch | Forward | Stop | Turn
 Report = Launched | Delivery | Dropped | Failed | Stop | TurnEnded
 
 
+def _without_native_stacks(report: Report) -> Report:
+    if not isinstance(report, Delivery) or not any(sample[-1] for sample in report.batch.samples):
+        return report
+    samples = [(*sample[:-1], None) for sample in report.batch.samples]
+    return report._replace(batch=report.batch._replace(samples=samples), lightened=True)
+
+
 class Link:
     """A connection with a doorbell in shared memory, which the sampler can check without a system call."""
 
     def __init__(self) -> None:
-        self.recorder_end, self.sampler_end = roomy_pipe()
+        self.recorder_end, self.sampler_end = roomy_pipe(_without_native_stacks)
         self.doorbell = mmap.mmap(-1, 1)
         self._outbox: deque[Order] = deque()
 

@@ -3,11 +3,14 @@
 import mmap
 import pickle
 import socket
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
 #: Some seconds of native stacks. Only what is used takes memory, and beyond it the sender waits after all.
-_ROOM = 32 << 20
+_ROOM = 64 << 20
+#: From here on, messages are made lighter.
+_CROWDED = _ROOM // 2
 #: The room starts with a word that says where the last message that was taken from it ended.
 _WORD = 8
 
@@ -19,12 +22,14 @@ class _End(Connection):
 
 
 class _Sending(_End):
-    _sent_until = 0
+    def __init__(self, end: socket.socket, room: mmap.mmap, lighten: Callable[[Any], object]) -> None:
+        super().__init__(end, room)
+        self._lighten, self._sent_until = lighten, 0
 
     def send(self, obj: Any) -> None:
         if self._taken_until[0] == self._sent_until:
             self._taken_until[0] = self._sent_until = _WORD
-        data = pickle.dumps(obj)
+        data = pickle.dumps(self._lighten(obj) if self._sent_until > _CROWDED else obj)
         place = slice(self._sent_until, self._sent_until + len(data))
         if place.stop > _ROOM:
             self.send_bytes(data)
@@ -41,7 +46,7 @@ class _Receiving(_End):
         return message
 
 
-def roomy_pipe() -> tuple[Connection, Connection]:
+def roomy_pipe(lighten: Callable[[Any], object]) -> tuple[Connection, Connection]:
     """For use across a fork. What the second end sends lies in shared memory, and the socket says only where."""
     room, (first, second) = mmap.mmap(-1, _ROOM), socket.socketpair()
-    return _Receiving(first, room), _Sending(second, room)
+    return _Receiving(first, room), _Sending(second, room, lighten)

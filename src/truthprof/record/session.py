@@ -39,6 +39,7 @@ _EARLY_FOR = 10
 _REPORTS_AT_ONCE = 20
 _ENDS_AN_ATTACHMENT = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _MAX_NOTES = 20
+_FELL_BEHIND = "Some samples have only their Python frames: no CPU was free to unwind them. A lower --rate helps."
 
 #: Called often, with the seconds and the samples so far. It may return True to end the recording.
 OnStep = Callable[[float, int], bool | None]
@@ -92,7 +93,7 @@ class Session:
         self._link = Link()
         self._cpus = os.sched_getaffinity(0)
         self._root = self._sampler = self._samples = self._problems_written = 0
-        self._found_python = self._cut_short = False
+        self._found_python = self._cut_short = self._fell_behind = False
         self._sampler_cpu = -1
         self._sampling, self._stopping = True, False
         self._problems: list[str] = []
@@ -218,7 +219,10 @@ class Session:
 
     def _handle(self, report: Report) -> None:
         match report:
-            case Delivery(batch, until, sampler_cpu):
+            case Delivery(batch, until, sampler_cpu, lightened):
+                if lightened and not self._fell_behind:
+                    self._fell_behind = True
+                    self.encoder.block.notes.append(_FELL_BEHIND)
                 for frames in self.encoder.native.values():
                     frames.note_libraries(now_or_never=True)
                 # Naming much new code takes long enough for a brief process to come and go.

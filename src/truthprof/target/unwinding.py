@@ -31,6 +31,17 @@ _SIGNATURES: dict[str, list[Any]] = {
     "fmemopen": [c_void_p, c_char_p, c_size_t, c_char_p],
     "fclose": [c_int, c_void_p],
 }
+#: By file and offset. libdw searches a whole symbol table for each, so processes share what it has found.
+_names: dict[tuple[object, int], str] = {}
+_MOST_NAMES = 200_000
+
+
+def _identity(path: bytes) -> object:
+    try:
+        facts = os.stat(path)  # noqa: PTH116 (it takes bytes)
+    except OSError:
+        return object()  # Like no other.
+    return facts.st_dev, facts.st_ino, facts.st_mtime_ns
 
 
 @functools.cache
@@ -92,8 +103,14 @@ class Unwinder:
         """The mangled name and the file; each is empty if unknown."""
         if not (module := self._dw.dwfl_addrmodule(self._session, address)):
             return "", ""
-        path = self._dw.dwfl_module_info(module, *[None] * 7).removeprefix(self._root)
-        return os.fsdecode(self._dw.dwfl_module_addrname(module, address) or b""), os.fsdecode(path)
+        start = c_uint64()
+        path = self._dw.dwfl_module_info(module, None, byref(start), *[None] * 5)
+        key = _identity(path), address - start.value
+        if key not in _names:
+            if len(_names) > _MOST_NAMES:
+                _names.clear()
+            _names[key] = os.fsdecode(self._dw.dwfl_module_addrname(module, address) or b"")
+        return _names[key], os.fsdecode(path.removeprefix(self._root))
 
     def close(self) -> None:
         self._dw.dwfl_end(self._session)
