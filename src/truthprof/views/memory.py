@@ -15,6 +15,7 @@ from truthprof.views.wording import amount, estimated, seconds
 _LINES = 3
 #: Churn is worth naming from so many bytes a second, and collection from this share of the run.
 _MUCH_CHURN, _MUCH_COLLECTING = 20e6, 0.02
+_OF_A_HEAP = (ALLOC, LIVE, PEAK, RESIDENT, GC_BLAME)
 #: By metric: its field in the JSON, its heading, what its total is, and what each line did.
 _POOLED = {
     LIVE: ("holders", "Heap", "held on average, by all processes together", "held"),
@@ -34,7 +35,7 @@ class _Memory(NamedTuple):
 def sections(tally: Tally) -> list[Section]:
     if tally.metric == "wall" and tally.whole.known.pooled:
         return _pooled_sections(tally)
-    if tally.metric != "wall" or ALLOC not in tally.whole.units:
+    if tally.metric != "wall" or not _has_heap(tally):
         return []
     memory, elapsed = _examine(tally), tally.whole.elapsed
     totals = memory.totals
@@ -59,7 +60,7 @@ def sections(tally: Tally) -> list[Section]:
 def as_json(tally: Tally) -> dict[str, Any]:
     if tally.whole.known.pooled:
         return _pooled_json(tally)
-    if ALLOC not in tally.whole.units:
+    if not _has_heap(tally):
         return {}
     totals, *groups = memory = _examine(tally)
     lines = {name: _fields(findings) for name, findings in zip(memory._fields[1:], groups, strict=True)}
@@ -67,10 +68,15 @@ def as_json(tally: Tally) -> dict[str, Any]:
     return {"heap": {**sums, "kernel_growth": tally.whole.heap.growth, **lines}}
 
 
+def _has_heap(tally: Tally) -> bool:
+    """An export may have kept only one of its metrics."""
+    return all(name in tally.whole.units for name in _OF_A_HEAP)
+
+
 def _examine(tally: Tally) -> _Memory:
     profile = tally.whole
     finder, whole = Finder(profile), Tally(profile, ALLOC)
-    tallies = {name: whole.of(name) for name in (ALLOC, LIVE, PEAK, RESIDENT, GC_BLAME)}
+    tallies = {name: whole.of(name) for name in _OF_A_HEAP}
     leaks = leaking(profile, look_up(finder.charged_lines(), profile.samples.stack))
     churn = finder.findings(Tally(leave_out(profile, ~short_lived(profile)), ALLOC), _LINES)
     return _Memory(
