@@ -8,25 +8,29 @@ from truthprof.errors import TruthprofError
 from truthprof.formats.units import parse_size
 
 _SWITCHES = ("--native", "--counters", "--heap", "--locks", "--tables", "--calls", "--callers")
+_USAGE = (
+    "[-o FILE] [--rate HZ] [--heap-mean SIZE] [--args FUNCTION] [--trace FUNCTION] [--capture MODE] [--priority MODE] "
+    + " ".join(f"[{flag}]" for flag in _SWITCHES)
+)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise TruthprofError(f"{message}; {' '.join(self.format_usage().split())}")
+        raise TruthprofError(f"{message}; usage: {self.prog} {_USAGE}")
 
 
 def arguments_from(line: str, name: str) -> dict[str, Any]:
     """The arguments of `truthprof.profile` that the line gives. An error shows the usage under `name`."""
-    parser = _Parser(name.replace("%", "%%"), add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
-    parser.add_argument("-o", "--output", dest="path", metavar="FILE")
-    parser.add_argument("--rate", type=float, metavar="HZ")
+    parser = _Parser(name, add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    parser.add_argument("-o", "--output", dest="path")
+    parser.add_argument("--rate", type=float)
     for flag in _SWITCHES:
         parser.add_argument(flag, action="store_true")
-    parser.add_argument("--heap-mean", type=size, metavar="SIZE")
+    parser.add_argument("--heap-mean", type=size)
     for flag in ("--args", "--trace"):
-        parser.add_argument(flag, action="append", metavar="FUNCTION")
+        parser.add_argument(flag, action="append")
     for flag in ("--capture", "--priority"):
-        parser.add_argument(flag, metavar="MODE")
+        parser.add_argument(flag)
     try:
         return vars(parser.parse_args(shlex.split(line)))
     except ValueError as error:

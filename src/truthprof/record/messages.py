@@ -107,7 +107,7 @@ Report = Launched | Delivery | Dropped | Failed | Stop | TurnEnded
 def _without_native_stacks(report: Report) -> Report:
     if not isinstance(report, Delivery) or not any(sample[-1] for sample in report.batch.samples):
         return report
-    samples = [(*sample[:-1], None) for sample in report.batch.samples]
+    samples: list[Sample] = [(*sample[:-1], None) for sample in report.batch.samples]
     return report._replace(batch=report.batch._replace(samples=samples), lightened=True)
 
 
