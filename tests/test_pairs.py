@@ -116,7 +116,7 @@ def test_each_block_has_only_its_own_calls_and_leaves_no_probe(lab):
     for number, options in enumerate([dict(trace="tick", locks=True, tables=True), dict(calls=True)] * 2):
         tick()
         with truthprof.profile(f"{number}.tprof", **options):
-            for _ in range(5000 + number): tick()
+            for _ in range(5000 * (number > 0) + 1): tick()
         assert state() == before
     """
     done = lab.call(sys.executable, lab.write(PROBES_ARE_OUT + source))
@@ -124,7 +124,7 @@ def test_each_block_has_only_its_own_calls_and_leaves_no_probe(lab):
     for number in range(4):
         report = Recording(lab.folder / f"{number}.tprof").report()
         topic, field = ("counts", "calls") if number % 2 else ("traces", "count")
-        assert [(one["function"], one[field]) for one in report[topic]] == [("tick", 5000 + number)]
+        assert [(one["function"], one[field]) for one in report[topic]] == [("tick", 5000 * (number > 0) + 1)]
 
 
 @pytest.mark.parametrize("options", [["--trace", "tick", "--locks"], ["--calls"]])

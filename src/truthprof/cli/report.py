@@ -52,10 +52,14 @@ def report(
     from truthprof.views.findings import FINDINGS_SHOWN
 
     # A filter may leave so little that every sample counts.
-    if not (as_json or by or any(value for name, value in selection.items() if name != "metric")):
+    is_filtered = any(value for name, value in selection.items() if name != "metric") or selection["until"] == 0
+    if not (as_json or by or is_filtered):
         selection["most_samples"] = most_samples(html)
     files = [file, other] if other else [file]
-    profile, metric = _load_joined(files, **selection) if other else load_selection(file, **selection)
+    if other:
+        profile, metric = _load_joined(files, **selection)
+    else:
+        profile, metric = (load_selection if is_filtered else _load_whole)(file, **selection)
     if html is not None:
         from truthprof.views.html.report import render_report
 
@@ -81,6 +85,15 @@ def report(
         show_table(open_console(), tally, by, rows)
     else:
         show_first_screen(open_console(), tally, limit, None if other else next_step(file))
+
+
+def _load_whole(file: Path, metric: str | None, **filters: Any) -> "tuple[Profile, str]":
+    """A block may be too short for any sample, and still have its traced calls to show."""
+    profile = load_filtered(file, **filters)
+    metric = metric or profile.default_metric
+    if not (profile.total(metric) or profile.total(profile.default_metric) or profile.traces):
+        raise TruthprofError(f"no sample in {file} has any weight: what was recorded ended before the first one")
+    return profile, metric
 
 
 def _load_joined(files: list[Path], metric: str | None, **filters: Any) -> "tuple[Profile, str]":
