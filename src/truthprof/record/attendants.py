@@ -24,7 +24,7 @@ def attendants_for(
     if options.samples_heap:
         from truthprof.record.heap import Heap
 
-        attendants.append(heap := Heap(encoder, switchboard, options, None))
+        attendants.append(heap := Heap(encoder, switchboard, options, attached))
     if options.calls or options.callers or options.trace:
         from truthprof.record.calls import attendants_for_calls
 

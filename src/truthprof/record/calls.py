@@ -47,7 +47,8 @@ class _Bookkeeper(Attendant):
         if missed := sorted(self._pythons - self._probed):
             self._note(
                 f"The calls of process {_some(list(map(str, missed)))} are missing. The probe does not start under -I,"
-                " -E or -S, without its PYTHONPATH, without ctypes, or as another user."
+                " -E or -S, without its PYTHONPATH, without ctypes, or as another user; nor, after an attach, in a"
+                " process that ran no Python."
             )
 
     def _read(self, in_use_too: bool) -> None:

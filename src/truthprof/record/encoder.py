@@ -28,7 +28,8 @@ _WRAPPERS, _HIDDEN = (
     -1,
 )
 _PROBES = re.compile(
-    r"^<truthprof>$|/truthprof/probe/(attached|heap|ledger|line|returns|sampling|splicing|tables|timing|wiring)\.py$"
+    r"^<truthprof>$|/truthprof/probe/"
+    r"(attached|early|heap|late|ledger|line|returns|rewriting|sampling|splicing|tables|timing|unwiring|wiring)\.py$"
 )
 _MAX_FILES = 25_000
 _LONGEST_LABEL = 500

@@ -3,14 +3,12 @@
 import time
 from collections import deque
 
-from truthprof.errors import TruthprofError
 from truthprof.model.vocabulary import ALLOC, EARLIER, GC_BLAME
 from truthprof.record.compiler import hook_library
 from truthprof.record.encoder import Encoder
 from truthprof.record.heap_watcher import LEAST_MEAN, Allocated, Changed, Grown, HeapWatcher, News, Scanned
 from truthprof.record.options import Options
 from truthprof.record.probing import Attendant
-from truthprof.record.remote import RemoteStart
 from truthprof.record.switchboard import Call, Switchboard
 from truthprof.target.code import Site, marker
 from truthprof.target.locate import Runtime
@@ -32,9 +30,7 @@ class Heap(Attendant):
         self._runtime: Runtime | None = None
         self._joined: set[int] = set()
         self._expected: dict[int, float] = {}
-        if not switchboard.listening:
-            raise TruthprofError("another truthprof is attached to that process, so --heap cannot be")
-        self._remote = RemoteStart(attached, library) if attached and not options.invited else None
+        self._attached = attached is not None
         switchboard.handlers["heap"] = self._on_call
         encoder.declare(ALLOC, "bytes", options.heap_mean or LEAST_MEAN)
 
@@ -45,14 +41,10 @@ class Heap(Attendant):
 
     def watch(self, pid: int) -> None:
         self._expected[pid] = time.monotonic()
-        if self._remote and pid not in self._joined:
-            self._remote.request(pid)
 
     def forget(self, pid: int) -> None:
         if time.monotonic() > self._expected.pop(pid, float("inf")) + _TIME_TO_JOIN and pid not in self._joined:
             self._note(self._absence(f"process {pid}"))
-        if self._remote:
-            self._remote.withdraw(pid)
 
     def step(self) -> None:
         encoder = self._encoder
@@ -87,10 +79,6 @@ class Heap(Attendant):
         for pid in list(self._expected):
             self.forget(pid)
 
-    def close(self) -> None:
-        if self._remote:
-            self._remote.close()
-
     def _on_call(self, call: Call) -> bytes:
         if earlier := self._watchers.get(call.pid):  # It has become another program.
             earlier.close()
@@ -104,10 +92,10 @@ class Heap(Attendant):
 
     def _absence(self, who: str) -> str:
         if self._options.invited:
-            return f"The heap of {who} was not sampled: only a block's own process and its forks are."
+            return f"The heap of {who} was not sampled: it is older than the block, or ignores PYTHONPATH."
         why = (
             "ran no Python meanwhile, or cannot reach us"
-            if self._remote
+            if self._attached
             else "ignores PYTHONPATH, as with -I, -E or -S, or cannot reach us"
         )
         return f"The heap of {who} was not sampled: it {why}."

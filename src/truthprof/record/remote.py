@@ -94,15 +94,6 @@ class Visit(Attendant):
         return Path(f"/proc/{pid}/root{self._script}").exists()
 
 
-class RemoteStart(Visit):
-    """For the heap alone."""
-
-    def __init__(self, root: int, library: Path) -> None:
-        super().__init__(root, {"heap": {"library": str(library)}}, "--heap")
-
-    request, withdraw = Visit.watch, Visit.forget
-
-
 def _is_served(pid: int) -> bool:
     words = ProcessMemory(pid).gather(SPAN.pack(desk.ADDRESS, desk.RING_START), desk.RING_START).cast("I")
     return bool(words) and not words[desk.CLOSED] and Path(f"/proc/{words[desk.RECORDER]}").exists()

@@ -1,4 +1,4 @@
-"""The audit for programs. docs/audit.md describes each field; fields may be added, but never change."""
+"""The audit for programs. docs/reference.md describes each field; fields may be added, but never change."""
 
 import os
 import platform

@@ -63,11 +63,13 @@ class Finder:
         self._frames, self._stacks = profile.frames, profile.stacks
         self._origin = origin = np.array(list(map(_origin, self._frames)), np.int8)[self._stacks.frame]
         self._line = first_of_each(frame.line_key for frame in self._frames)[self._stacks.frame]
-        self._anchor = self._stacks.nearest((origin == Origin.OWN) & ~self._generated())
+        generated = self._generated() & (origin == Origin.OWN)
+        self._anchor = self._stacks.nearest((origin == Origin.OWN) & ~generated)
         self._is_own = self._anchor == np.arange(len(self._stacks))
         # Time in the standard library says more when it is charged to the library line that asked for it.
         library = self._stacks.nearest(origin == Origin.LIBRARY)
         self._innermost = np.arange(len(self._stacks))
+        np.copyto(self._innermost, self._stacks.nearest(~generated), where=generated & (self._anchor == NO_STACK))
         np.copyto(self._innermost, library, where=library > self._anchor)
         del library
         is_collector = np.array([frame.function == GC for frame in self._frames], bool)
@@ -115,7 +117,9 @@ class Finder:
     def _generated(self) -> Flags:
         """Code from a string is the user's if it is the program, as with `python -c`. Else a library made it."""
         from_string: Flags = np.array([frame.file.startswith("<") for frame in self._frames], bool)
-        return from_string[self._stacks.frame] & self._stacks.containing(~from_string)[:-1]
+        # `site` is frozen, and runs the code in .pth files.
+        is_module: Flags = ~from_string | np.array([frame.file.startswith("<frozen ") for frame in self._frames], bool)
+        return from_string[self._stacks.frame] & self._stacks.containing(is_module)[:-1]
 
     def _collector(self, rows: Flags) -> Finding:
         tally, trigger = self._tally, look_up(self.charged(), self._samples.stack)

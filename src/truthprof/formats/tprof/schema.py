@@ -1,4 +1,4 @@
-"""What a .tprof file holds. docs/format.md describes each field; times are microseconds."""
+"""What a .tprof file holds. docs/reference.md describes each field; times are microseconds."""
 
 import struct
 from pathlib import Path
