@@ -44,6 +44,8 @@ class Capture(Protocol):
     arrived: int
     #: Whether a thread that waits for a CPU can be told from one that runs.
     tells_queued: bool
+    #: Nanoseconds for which it has held threads up, if that can be more than the sampler's CPU time. May be reset.
+    detained: int
 
     def took_over(self, schedstat: bytes, last: Sighting) -> Sighting | None:
         """A sighting, if the thread has done nothing but run since `last`, and has stood still since we woke."""

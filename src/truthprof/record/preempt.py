@@ -35,7 +35,7 @@ class Preemption:
         if not has_schedstat():
             raise cannot_preempt("this kernel keeps no /proc/PID/schedstat for the program")
         self.cpu = -1
-        self.arrived = 0
+        self.arrived = self.detained = 0
         self.tells_queued = os.access("/proc/self/sched", os.R_OK)
         self._own_task = Task(os.getpid(), os.getpid())
 

@@ -112,10 +112,11 @@ class Sampler:
 
     def _adjust_schedule(self, tick: Tick) -> None:
         before, self._own_cpu = self._own_cpu, time.thread_time_ns()
+        spent, self._capture.detained = max(self._own_cpu - before, self._capture.detained), 0
         # Threads that run side by side share the cost of a tick.
         running = [sample[3] for sample in self._batch.samples].count(State.RUNNING)
         # Where many threads start at each tick, fewer ticks would not make finding them any cheaper.
-        cost = (self._own_cpu - before) / max(self._ticks, running, len(self._batch.threads)) + INTERRUPT_COST
+        cost = spent / max(self._ticks, running, len(self._batch.threads)) + INTERRUPT_COST
         cost += _UNWINDING_COST * self._options.native
         if self._deliver_at:  # The first tick finds every thread and all their code, and is no guide.
             # Once ticks are dear they are few, so a fall must be believed soon.

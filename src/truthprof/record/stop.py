@@ -36,7 +36,7 @@ class Stopping:
     tells_queued = False
 
     def __init__(self) -> None:
-        self.arrived = 0
+        self.arrived = self.detained = 0
         self._can_restart_calls = os.uname().machine == "x86_64"
 
     def took_over(self, schedstat: bytes, last: Sighting) -> None:
@@ -52,11 +52,13 @@ class Stopping:
                 if before.split()[0] == schedstat.split()[0] and not task.placement()[0]:
                     return sighting_from(schedstat, State.WAITING, -1, self.arrived)
                 continue
+            asked_at = time.monotonic_ns()
             with self._stopped(task.tid):
                 held_at = time.monotonic_ns()
                 whole = read(held_at)
                 seen = sighting_from(task.schedstat(), State.RUNNING, -1, held_at)
             seen.stopped_for = stopped_for = stopped_for + time.monotonic_ns() - held_at
+            self.detained += time.monotonic_ns() - asked_at
             if whole or nudges == NUDGES:
                 return seen
             nudges += 1

@@ -14,7 +14,7 @@ from truthprof.views.trust import Trust, assess
 from truthprof.views.wording import amount, estimated, plural, seconds
 
 ESTIMATED_PATHS = "Call paths are estimates: the file does not hold whole stacks with their weights."
-_LONG_DELAY, _MUCH_NATIVE = 0.02, 0.1
+_LONG_DELAY, _MUCH_NATIVE, _DISAGREEMENT = 0.02, 0.1, 0.15
 
 
 class Summary(NamedTuple):
@@ -105,7 +105,9 @@ def _checks(tally: Tally, trust: Trust) -> list[str]:
         if trust.missed > _LONG_DELAY * tally.profile.elapsed:
             checks[-1] += f" ({seconds(trust.missed)} missed)"
     if provenance.kernel_gap is not None:
-        checks.append(f"CPU agrees with the kernel to {abs(provenance.kernel_gap):.1%}")
+        gap = abs(provenance.kernel_gap)
+        agrees = f"CPU agrees with the kernel to {gap:.1%}"
+        checks.append(agrees if gap < _DISAGREEMENT else f"CPU corrected by the kernel's clock from {gap:.0%} off")
     if provenance.cost is not None:
         checks.append(f"cost {provenance.cost:.1%}")
     return checks
