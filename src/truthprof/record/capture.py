@@ -47,8 +47,11 @@ class Capture(Protocol):
     #: Nanoseconds for which it has held threads up, if that can be more than the sampler's CPU time. May be reset.
     detained: int
 
-    def took_over(self, schedstat: bytes, last: Sighting) -> Sighting | None:
-        """A sighting, if the thread has done nothing but run since `last`, and has stood still since we woke."""
+    def took_over(self, schedstat: bytes, last: Sighting, leeway: int) -> Sighting | None:
+        """A sighting, if the thread has done nothing but run since `last`, and has stood still since we woke.
+
+        It may have gone to sleep in the last `leeway` nanoseconds.
+        """
 
     def observe(self, task: Task, schedstat: bytes, last: Sighting | None, read: Read, follow: bool) -> Sighting | int:
         """Call `read` while the thread stands still. `schedstat` must have just been read.

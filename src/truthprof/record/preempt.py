@@ -39,11 +39,11 @@ class Preemption:
         self.tells_queued = os.access("/proc/self/sched", os.R_OK)
         self._own_task = Task(os.getpid(), os.getpid())
 
-    def took_over(self, schedstat: bytes, last: Sighting) -> Sighting | None:
+    def took_over(self, schedstat: bytes, last: Sighting, leeway: int) -> Sighting | None:
         """One reading proves it: had the thread got a CPU since we took this one, that would be a second turn."""
         cpu_time, queue_time, turns = map(int, schedstat.split())
         unexplained = self.arrived - last.held_at - cpu_time + last.cpu_time - queue_time + last.queue_time
-        if turns == last.turns + 1 and -_AGREEMENT <= unexplained <= _AGREEMENT and last.cpu == self.cpu:
+        if turns == last.turns + 1 and abs(unexplained) <= _AGREEMENT + leeway and last.cpu == self.cpu:
             return Sighting(_RUNNING, schedstat, cpu_time, queue_time, turns, self.cpu, self.arrived)
         return None
 

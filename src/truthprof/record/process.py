@@ -2,7 +2,8 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from truthprof.model.vocabulary import State
 from truthprof.record.capture import Capture
@@ -111,6 +112,18 @@ class WatchedProcess:
             raise RuntimeLost
         if self._contention.resources:
             self._contention.review(tick.start, self.watched.values(), self._parked.values())
+
+    def lone_runner(self) -> tuple[WatchedThread, Callable[[], int] | None] | None:
+        """The one thread that runs, if nothing else needs a look at each tick; and for any others, the CPU clock."""
+        lively = [thread for thread in self.watched.values() if thread.idle_ticks < IDLE_AFTER]
+        if len(lively) != 1 or not (runner := lively[0]).undisturbed or not (runner.last and runner.last.proof):
+            return None
+        if self._contention.resources or self._crowd.present or self.target.labels.variable:
+            return None
+        if len(self.target.threads) == 1:
+            return runner, None
+        # The clock is late for a thread that runs on, but none can do so in Python while this one has the GIL.
+        return (runner, partial(time.clock_gettime_ns, self._clock_id)) if runner.thread.reader.held_gil else None
 
     def report(self, tick: Tick) -> None:
         """Complete the batch, and make the checks that are too dear for every tick."""

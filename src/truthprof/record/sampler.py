@@ -17,6 +17,7 @@ from truthprof.record.preempt import refuse_real_time
 from truthprof.record.process import Elsewhere, WatchedProcess
 from truthprof.record.registers import Method
 from truthprof.record.schedule import Schedule, Tick, choose_period
+from truthprof.record.streak import follow_streak
 from truthprof.record.timers import KernelTimers
 from truthprof.target.access import explain_denial
 from truthprof.target.threadstates import RuntimeLost
@@ -64,7 +65,15 @@ class Sampler:
                 while self._link.sampler_end.poll():
                     self._obey(self._link.sampler_end.recv())
             else:
-                self._sample(self._schedule.wait())
+                self._sample((self._schedule.settled and self._streak()) or self._schedule.wait())
+
+    def _streak(self) -> Tick | None:
+        """Takes what samples it can the cheap way. Returns the tick that it was left with, if any."""
+        if len(self._processes) > 1 or not (runner := self._processes[0].lone_runner()):
+            return None
+        ticks, due = follow_streak(*runner, self._capture, self._schedule, self._link.doorbell)
+        self._ticks, self._until = self._ticks + len(ticks), ticks[-1].end if ticks else self._until
+        return due
 
     def _sample(self, tick: Tick) -> None:
         self._capture.arrived = tick.woke

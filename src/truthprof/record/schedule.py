@@ -54,7 +54,7 @@ class Schedule:
         #: Whether the sampler keeps to one CPU. Alarms are then set many at a time, which is far cheaper. One rings
         #: on the CPU where it was set, so a sampler that moves would be woken late by them.
         self.settled = False
-        self._timers, self._random = timers, random
+        self.timers, self._random = timers, random
         #: For the periods to come, the last first: how many periods after its start each one's instant lies.
         self._offsets: list[float] = []
         #: The alarms that are set, the next first, each with its instant and the start of its period.
@@ -64,25 +64,32 @@ class Schedule:
 
     def restart(self) -> None:
         """Stand for no time before now."""
-        self._covered = self._woke = self._drawn_until = self._timers.now()
+        self._covered = self._woke = self._drawn_until = self.timers.now()
         self._coming.clear()
         self._set_alarms(self._covered)
 
     def wait(self) -> Tick:
         """Sleep until the next instant. A late tick stands for all the periods whose instants it missed."""
-        coming, now = self._coming, self._timers.now()
+        coming, now = self._coming, self.timers.now()
         overdue = now - coming[0][1]
         if overdue > 0:  # We have been awake throughout, and the target must get to run.
             self._skip(now)
         else:
             overdue = 0
-        alarm, due, _ = coming.popleft()
-        if not coming:
-            self._set_alarms(due)
-        woke = self._timers.wait(alarm)
+        if len(coming) == 1:
+            self._set_alarms(coming[0][1])
+        return self.passed(now, self.timers.wait(coming[0][0]), overdue)
+
+    def upcoming(self) -> list[tuple[int, int, int]]:
+        """Alarms that the caller may wait for itself, in order. It must then tell `passed` of each."""
+        return list(self._coming)[:-1]
+
+    def passed(self, slept: int, woke: int, overdue: int = 0) -> Tick:
+        coming = self._coming
+        _, due, _ = coming.popleft()
         if coming[0][1] <= woke:
             self._skip(woke)
-        tick = Tick(self._covered, coming[0][2], woke, overdue + woke - due, now - self._woke)
+        tick = Tick(self._covered, coming[0][2], woke, overdue + woke - due, slept - self._woke)
         self._covered, self._woke = tick.end, woke
         return tick
 
@@ -96,10 +103,10 @@ class Schedule:
         """For the next periods whose instants lie from `after` on."""
         period = self.period
         start = max(self._drawn_until, after - _DRAWN_TOGETHER * period)
-        wanted = min(_SET_AHEAD // period + 1, ALARMS - 1) if self.settled else 1
+        wanted = len(self._coming) + (min(_SET_AHEAD // period + 1, ALARMS - 1) if self.settled else 1)
         while len(self._coming) < wanted:
             if (instant := start + int(self._offset() * period)) >= after:
-                self._timers.arm(alarm := next(self._alarms), instant)
+                self.timers.arm(alarm := next(self._alarms), instant)
                 self._coming.append((alarm, instant, start))
             start += period
         self._drawn_until = start

@@ -39,7 +39,7 @@ class Stopping:
         self.arrived = self.detained = 0
         self._can_restart_calls = os.uname().machine == "x86_64"
 
-    def took_over(self, schedstat: bytes, last: Sighting) -> None:
+    def took_over(self, schedstat: bytes, last: Sighting, leeway: int) -> None:
         """Waking stops no thread."""
 
     def observe(self, task: Task, schedstat: bytes, last: Sighting | None, read: Read, follow: bool) -> Sighting | int:

@@ -16,7 +16,7 @@ from truthprof.target.procfs import GONE
 #: Ticks without running, after which we stop asking whether a waiting thread has become runnable.
 IDLE_AFTER = 12
 #: What the two switches around a pause add to the time that the sampler can measure itself.
-_SWITCHES = 25_000
+SWITCHES = 25_000
 #: Every sample is about this late. That shifts them all alike, and favours no code.
 _USUAL_DELAY = 50_000
 _RUNNING, _QUEUED, _WAITING = State.RUNNING, State.QUEUED, State.WAITING
@@ -59,7 +59,7 @@ class WatchedThread:
         self._sampled_until = 0
         self._seen_doing: tuple[str, int, int, int, NativeStack | None] = "", _NONE, 0, 0, None
         #: Whether its last sample took its CPU, and had nothing to note but its stack.
-        self._undisturbed = False
+        self.undisturbed = False
         #: Its schedstat at this tick's instant, until the sample is taken.
         self._first_look = b""
         self._on_cpu = self._stalled = self._queued = 0
@@ -70,7 +70,7 @@ class WatchedThread:
     def visit(self, tick: Tick, follow: bool) -> int | None:
         """Without `follow`, this may return the CPU that the thread runs on and leave it unsampled."""
         last = self.last
-        if self._undisturbed and not follow and last and last.proof and self._carry_on(last, tick):
+        if self.undisturbed and not follow and last and last.proof and self._carry_on(last, tick):
             return None
         reader, capture = self._reader, self._capture
         if (extras := self._extras) and not self._first_look:
@@ -124,29 +124,30 @@ class WatchedThread:
         self._before_last, self.last, self._sampled_until, self._first_look = last, seen, tick.end, b""
         self.idle_ticks, self.unwatched_since, self.ran_since_report = 0, 0, True
         self._seen_asleep |= seen.state is _WAITING
-        self._undisturbed = seen.state is _RUNNING and seen.cpu >= 0 and not (extras or waiting.granted)
+        self.undisturbed = seen.state is _RUNNING and seen.cpu >= 0 and not (extras or waiting.granted)
         return None
 
     def _carry_on(self, last: Sighting, tick: Tick) -> bool:
         """The commonest sample, cut short: a thread that has run all along, but for our last pause."""
-        reader, capture = self._reader, self._capture
-        glanced = reader.glance(capture.arrived)
-        seen = capture.took_over(self._schedstat(), last)
-        if not seen or (paused := seen.queue_time - last.queue_time) >= tick.previous_pause + _SWITCHES:
+        seen = self._capture.took_over(self._schedstat(), last, 0)
+        if not seen or seen.queue_time - last.queue_time >= tick.previous_pause + SWITCHES:
             return False
-        if not (glanced or (reader.read(capture.arrived) and self._schedstat() == seen.proof)):
-            return False
+        if whole := self._reader.read(seen.held_at) and self._schedstat() == seen.proof:
+            self.add_undisturbed(seen, tick)
+        return whole
+
+    def add_undisturbed(self, seen: Sighting, tick: Tick) -> None:
+        last, reader = self.last or seen, self._reader
         on_cpu = seen.cpu_time - last.cpu_time
         self._on_cpu += on_cpu
         self._stalled += seen.held_at - last.held_at - on_cpu
         kept, sites, labels, step = reader.take_change()
         self._cause = reader.cause
         self._batch.samples.append((
-            self.number, tick.start, tick.end, _RUNNING, tick.late, paused, False,
+            self.number, tick.start, tick.end, _RUNNING, tick.late, seen.queue_time - last.queue_time, False,
             kept, sites, labels, self._cause, 0, step, None,
         ))  # fmt: skip
         self._before_last, self.last, self._sampled_until, self.ran_since_report = last, seen, tick.end, True
-        return True
 
     def slipped_away(self, tick: Tick) -> None:
         """It has ended. If it was there at this tick's instant, its sample is unread, not lost."""
@@ -219,7 +220,7 @@ class WatchedThread:
 
     def _stay(self, last: Sighting, tick: Tick) -> None:
         """It has not been on a CPU, so its stack is the same. It may have come to be waiting for one."""
-        self.idle_ticks, self.unwatched_since, self._undisturbed = self.idle_ticks + 1, 0, False
+        self.idle_ticks, self.unwatched_since, self.undisturbed = self.idle_ticks + 1, 0, False
         if last.state is _RUNNING or (
             last.state is _WAITING and self.idle_ticks < IDLE_AFTER and self.thread.task.placement()[0]
         ):
@@ -252,7 +253,7 @@ class WatchedThread:
         rest = seen.held_at - last.held_at - on_cpu - queued - last.stopped_for
         if last.state is _RUNNING:
             # The kernel counts our pause as time in the queue.
-            paused = queued if queued < tick.previous_pause + _SWITCHES else tick.previous_pause
+            paused = queued if queued < tick.previous_pause + SWITCHES else tick.previous_pause
             if seen.state is _RUNNING and seen.turns == last.turns + 1:
                 # It cannot have slept, so the rest went to interrupts or to the hypervisor.
                 stalled = rest

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from truthprof.record.kernel import checked, libc
 
-ALARMS = 32
+ALARMS = 64
 _ABSOLUTE = 1
 _one_shot = struct.Struct("16xqq").pack
 _timerfd_settime = libc.timerfd_settime

@@ -42,6 +42,9 @@ class TurnSampler(Sampler):
         if tick.end + self._schedule.period // 2 >= self._turn_began + self._turn.length:
             self._finish()
 
+    def _streak(self) -> None:
+        """It could run past the end of the turn."""
+
     def _report(self, tick: Tick) -> None:
         super()._report(tick)
         self._deliver_at = tick.end + _DELIVER_EVERY

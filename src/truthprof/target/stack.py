@@ -1,7 +1,7 @@
 """The one reader of Python stacks. The caller sees to it that the thread stands still meanwhile."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import compress, count
 from operator import ne
 from struct import calcsize
@@ -152,22 +152,35 @@ class StackReader:
         return UNREAD_SITE not in self.sites
 
     def glance(self, now: int) -> bool:
-        """Like `read`, but far quicker, and False unless only the top frame has moved. A moving thread does no harm."""
+        """Like `read`, but far quicker, and False unless only the top frame has moved."""
         if not self._glance:
             return False
-        if self.states is self._glanced_states and (instruction := self._glance.take()):
-            reference, previous, _, owner = self._frames[-1]
-            code = self._codes.get(reference)
-            if code is not None and (site := code.get(instruction)) and (now < self._recheck_at or self._recheck(now)):
-                self._unmoved_for += 1
-                if site is not self.sites[-1]:
-                    self.sites[-1], self._frames[-1] = site, (reference, previous, instruction, owner)
-                    self._kept = min(self._kept, len(self.sites) - 1)
+        if glancing := self.glancing():
+            take, sites = glancing
+            if (instruction := take()) in sites and (now < self._recheck_at or self._recheck(now)):
+                self.move_to(instruction)
                 return True
         paid_off = self._unmoved_for > 2 * self._patience
         self._patience = _LEAST_PATIENCE if paid_off else min(2 * self._patience, _MOST_PATIENCE)
         self._glance, self._unmoved_for = None, 0
         return False
+
+    def glancing(self) -> tuple[Callable[[], int], Code] | None:
+        """What gives the top frame's instruction, or 0 if more has changed; and the instructions that have a name."""
+        if self._glance and self.states is self._glanced_states and self._frames[-1][0] in self._codes:
+            return self._glance.take, self._codes[self._frames[-1][0]]
+        return None
+
+    def move_to(self, instruction: int) -> None:
+        """One that `glancing` gave."""
+        reference, previous, before, owner = self._frames[-1]
+        self._unmoved_for += 1
+        if instruction != before:
+            self.sites[-1], self._frames[-1] = (
+                self._codes[reference][instruction],
+                (reference, previous, instruction, owner),
+            )
+            self._kept = min(self._kept, len(self.sites) - 1)
 
     def give_up(self) -> None:
         """Record that the thread could not be read at all."""

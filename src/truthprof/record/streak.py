@@ -1,0 +1,70 @@
+"""The cheapest way to sample: for as long as one thread runs on in one frame, and nothing else happens.
+
+After a sleep the sampler's caches are cold, so a sample costs by how much code it runs. Here each pause takes only what
+will not keep. The samples are written up afterwards, together.
+"""
+
+import mmap
+import time
+from collections.abc import Callable
+
+from truthprof.model.vocabulary import Cause
+from truthprof.record.capture import Capture, Sighting
+from truthprof.record.schedule import Schedule, Tick
+from truthprof.record.thread import SWITCHES, WatchedThread
+
+#: A thread that still has the GIL has hardly gone to sleep just now, so the clocks need agree only roughly.
+_LEEWAY_WITH_THE_GIL = 40_000
+
+
+def follow_streak(
+    thread: WatchedThread,
+    process_clock: Callable[[], int] | None,
+    capture: Capture,
+    schedule: Schedule,
+    doorbell: mmap.mmap,
+) -> tuple[list[Tick], Tick | None]:
+    """Returns the ticks that it sampled, and any at which something had changed. That one is due to be sampled now.
+
+    If the process has other threads, they must be at rest, and its clock shows when one of them runs.
+    """
+    reader, last = thread.thread.reader, thread.last
+    if not (last and (glancing := reader.glancing())):
+        return [], None
+    (take, sites), schedstat, took_over, now = (
+        glancing,
+        thread.thread.task.schedstat,
+        capture.took_over,
+        time.monotonic_ns,
+    )
+    leeway, wait = _LEEWAY_WITH_THE_GIL * (reader.cause is Cause.NONE), schedule.timers.wait
+    try:
+        others = process_clock() - last.cpu_time if process_clock else 0
+    except OSError:
+        return [], None
+    taken: list[tuple[int, Sighting, int]] = []
+    broken_after = 0
+    for alarm, due, _ in schedule.upcoming():
+        if due < (left := now()) or doorbell[0]:
+            break
+        capture.arrived = wait(alarm)
+        try:
+            if (
+                (instruction := take()) in sites
+                and (seen := took_over(schedstat(), last, leeway))
+                and seen.queue_time - last.queue_time < left - last.held_at + SWITCHES
+                and not (process_clock and process_clock() - seen.cpu_time != others)
+            ):
+                taken.append((left, last := seen, instruction))
+                continue
+        except OSError:  # The full sample meets it too, and knows what to do.
+            pass
+        broken_after = left
+        break
+
+    ticks = []
+    for left, seen, instruction in taken:
+        ticks.append(tick := schedule.passed(left, seen.held_at))
+        reader.move_to(instruction)
+        thread.add_undisturbed(seen, tick)
+    return ticks, schedule.passed(broken_after, capture.arrived) if broken_after else None
