@@ -191,3 +191,9 @@ def test_the_format_follows_the_name_and_the_input_is_never_overwritten(lab, rec
     recording.output("export", "-o", out := lab.folder / "out.pprof")
     assert Recording(out).report()["trust"]["capture"] == "pprof"
     assert_refused(lab.truthprof("export", out, "-o", out), "would be lost")
+
+
+@pytest.mark.parametrize(("name", "advice"), [("out.json", "--format"), ("out.svg", "report --html")])
+def test_a_name_that_implies_no_one_format_is_refused(lab, name, advice):
+    assert_refused(lab.truthprof("export", lab.write("main;work 3", "in.folded"), "-o", name), advice)
+    assert not (lab.folder / name).exists()

@@ -36,7 +36,8 @@ def shop(tmp_path_factory):
 def test_the_first_screen(shop):
     screen = shop.done.stderr
     assert re.search(r"app\.py +[\d.]+ s wall · \d+ ms CPU", screen)
-    assert re.search(r"[\d,]+ samples · \d+ unread · [\d.]+% late.* · CPU (agrees with|corrected by) the kernel.* · cost", screen)
+    check = "CPU (agrees with|corrected by) the kernel"
+    assert re.search(rf"[\d,]+ samples · \d+ unread · [\d.]+% late.* · {check}.*% .*cost", screen)
     assert re.search(rf"\n1 +\d+% {MARGIN} +.*app\.py:5 +sum\(fractions.*\n.* in +fractions\.py:\d+", screen)
     assert re.search(rf"\n2 +\d+% {MARGIN} +sleeping +app\.py:7 +time\.sleep\(0\.3\)", screen)
     assert "8 idle threads folded" in screen

@@ -34,7 +34,7 @@ _BINARY = ("pprof", "pstats")
 )
 def export(output: str, format: str | None, **selection: Any) -> None:
     """Write a recording, or another profiler's file, in another tool's format."""
-    format = format or next((name for name, (_, endings) in _WRITERS.items() if output.endswith(endings)), "folded")
+    format = format or _implied_by(output)
     if output == "-" and format in _BINARY and sys.stdout.isatty():
         raise TruthprofError(f"{format} is a binary format; name a file with -o")
     profile, metric = load_selection(**selection)
@@ -44,3 +44,14 @@ def export(output: str, format: str | None, **selection: Any) -> None:
         from truthprof.views.summary import ESTIMATED_PATHS
 
         complain(ESTIMATED_PATHS)
+
+
+def _implied_by(output: str) -> str:
+    for name, (_, endings) in _WRITERS.items():
+        if output.endswith(endings):
+            return name
+    if output.endswith(".json"):
+        raise TruthprofError(f"{output} could be speedscope, firefox or chrome; choose one with --format")
+    if output.endswith((".html", ".svg")):
+        raise TruthprofError(f"export cannot write {output}; `truthprof report --html` makes a page with a flame graph")
+    return "folded"
