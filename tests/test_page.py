@@ -28,7 +28,7 @@ def late():
     spin(0.1)
 
 def rare():
-    time.sleep(0.005)
+    time.sleep(0.008)
 
 for number in range(5):
     threading.Thread(target=threading.Event().wait, name=f"sleeper-{number}", daemon=True).start()
@@ -45,7 +45,7 @@ ODD = ["</script><script>alert(1)</script>", "<img src=x onerror=alert(1)>", "<!
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp("page"))
-    recording = lab.profile(APP, "--html")
+    recording = lab.profile(APP, "--rate", 1000, "--html")
     recording.page = lab.out.with_suffix(".html")
     return recording
 

@@ -101,7 +101,7 @@ def test_many_small_tables_are_estimated_and_hide_neither_a_large_nor_a_bad_one(
     class Name(str): pass
     sets = [set(map(float, range(n % 60))) for n in range(1, 20_000) if n % 60]
     large = dict.fromkeys(complex(n, 1) for n in range(30_000))
-    dicts = [{name: "PRIVATE".lower()} for name in [Name("SECRET".lower())] * 150_000]
+    dicts = [{name: "ITS-VALUE".lower()} for name in [Name("ITS-KEY".lower())] * 150_000]
     rare = {Few(n) for n in range(300)}
     split = [vars(Point()) for n in range(100_000)]
     del dicts[::2]
@@ -120,7 +120,7 @@ def test_many_small_tables_are_estimated_and_hide_neither_a_large_nor_a_bad_one(
     labelled = {row["value"]: row["inclusive"] for row in rows if row.get("key") == "key-type"}
     assert labelled == pytest.approx({name: row["size"]["value"] for name, row in found.items()})
     written = repr(list(read_blocks(io.BytesIO(lab.out.read_bytes()), lab.out, False)))
-    assert "Name" in written and "secret" not in written and "private" not in written
+    assert "Name" in written and "its-key" not in written and "its-value" not in written
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.14t"])

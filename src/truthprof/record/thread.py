@@ -76,7 +76,8 @@ class WatchedThread:
         if (extras := self._extras) and not self._first_look:
             extras.prepare()
         schedstat = self._schedstat()
-        if last is not None and schedstat == last.proof:
+        # One that was taken to be running may have gone to sleep in the moment before we came.
+        if last and schedstat == last.proof and (last.state is not _RUNNING or self.thread.task.placement()[0]):
             self._stay(last, tick)
             return None
         began = capture.arrived
