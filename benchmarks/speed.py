@@ -24,7 +24,7 @@ from speed_rows import INPUTS, ROWS
 
 SIZES = [0.1, 1, 10]
 #: A command is run again until it has had so many runs or seconds, and its best time counts.
-ENOUGH_RUNS, ENOUGH_SECONDS = 5, 3
+ENOUGH_RUNS, ENOUGH_SECONDS = 5, 2
 #: A peer is given up at so many times our time. It is not the faster, then.
 PEER_PATIENCE, PATIENCE = 2, 300
 #: Less than this between two times is noise.

@@ -131,7 +131,8 @@ def test_four_threads_share_the_gil(lab, version):
     source = """
         import sys, threading, work
         sys.setswitchinterval(0.02)
-        threads = [threading.Thread(target=work.spin, args=[0.8]) for _ in range(4)]
+        together = threading.Barrier(4)
+        threads = [threading.Thread(target=lambda: (together.wait(), work.spin(0.8))) for _ in range(4)]
         for thread in threads: thread.start()
         for thread in threads: thread.join()
     """

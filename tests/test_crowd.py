@@ -1,7 +1,5 @@
 """Pools whose threads take jobs in turn, so that none is idle and none is busy."""
 
-import math
-
 import pytest
 
 from truthprof.record.crowd import READING, Crowd
@@ -37,8 +35,8 @@ def test_a_large_pool_keeps_its_cpu_time_and_its_waits(lab, threads):
     assert cpu["total"] == pytest.approx(truth["all"], rel=0.2)
     for name, report in [("compute", cpu), ("ask_server", wall)]:
         (row,) = (row for row in report["rows"] if row["function"] == name)
-        samples = min(report["trust"]["samples"], 4 * cpu["trust"]["samples"])
-        assert row["inclusive"] == pytest.approx(truth[name], abs=2.5 * report["total"] / math.sqrt(samples))
+        # The samples weigh very differently, which only the row's own interval allows for.
+        assert row["inclusive"] == pytest.approx(truth[name], abs=1.25 * (row["high"] - row["low"]))
         assert row["inclusive"] > truth[name] / 2
 
 

@@ -22,7 +22,7 @@ async def ask(address, times):
 
 async def main(size):
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
-        await asyncio.gather(*(ask(server.sockets[0].getsockname(), int(200 * size)) for _ in range(100)))
+        await asyncio.gather(*(ask(server.sockets[0].getsockname(), int(100 * size)) for _ in range(100)))
 
 
 asyncio.run(main(float(sys.argv[1])))

@@ -43,7 +43,7 @@ def work(size):
         editor.create_model(Book)
     Book.objects.bulk_create(Book(title=f"volume {n}", price=n % 90) for n in range(300))
     client = Client()
-    for n in range(int(600 * size)):
+    for n in range(int(400 * size)):
         assert client.get(f"/shelf/{n % 80}").status_code == 200
 
 

@@ -13,4 +13,4 @@ def likeness(seed):
 
 if __name__ == "__main__":
     with multiprocessing.Pool(16) as pool:
-        pool.map(likeness, range(int(2000 * float(sys.argv[1]))), chunksize=10)
+        pool.map(likeness, range(int(1000 * float(sys.argv[1]))), chunksize=10)

@@ -25,7 +25,7 @@ _RESCAN_EVERY, _RESCAN_FOR_EACH_THREAD = 1_000_000_000, 10_000_000
 #: A thread that does this much work unseen while parked is not parked again for a while.
 _MISSED_WORK, _PROBATION = 250_000, 5_000_000_000
 _TICKS_TO_FIND_MAIN_STATE = 50
-_TRIES_TO_NAME = 8
+_TRIES_TO_NAME, _TRIES_TO_MEET_HOLDER = 8, 3
 _RUNNING, _WAITING = State.RUNNING, State.WAITING
 
 Elsewhere = list[tuple[int, int, "WatchedProcess", WatchedThread]]
@@ -56,13 +56,15 @@ class WatchedProcess:
 
     def visit(self, tick: Tick, elsewhere: Elsewhere) -> None:
         """Sample the threads that we need not move for, and list the others."""
-        if len(self.target.threads) == 1:
-            threads = list(self.watched.values())
-        else:
+        if len(self.target.threads) != 1:
             self._catch_up(tick)
-            threads = self._meet_gil_holders(tick)
-        for thread in threads:
-            if (cpu := self.visit_thread(thread, tick, False)) is not None:
+            if self._crowd.present:  # The others take so long that it would be late after them.
+                self._visit_gil_holders(tick)
+            elif self._parked:
+                self._wake_gil_holders(tick)
+                self._clock = time.clock_gettime_ns(self._clock_id)
+        for thread in tuple(self.watched.values()):
+            if not thread.sampled_in(tick) and (cpu := self.visit_thread(thread, tick, False)) is not None:
                 elsewhere.append((cpu, thread.number, self, thread))
 
     def visit_thread(self, thread: WatchedThread, tick: Tick, follow: bool) -> int | None:
@@ -258,26 +260,27 @@ class WatchedProcess:
         self._clock_base -= _cpu_time(thread)
         return thread
 
-    def _meet_gil_holders(self, tick: Tick) -> list[WatchedThread]:
-        """Returns the threads that remain to be visited.
+    def _wake_gil_holders(self, tick: Tick) -> list[WatchedThread]:
+        """The CPU clock lags by up to a kernel tick. This does not, and no stack changes without the GIL."""
+        states = self.target.states
+        tids = [state[2] for address in states.gil_holders if (state := states.known.get(address))]
+        for tid in self._parked.keys() & tids:
+            self._unpark(tid).resume(tick.start)
+        return [self.watched[tid] for tid in tids if tid in self.watched]
 
-        The CPU clock lags by up to a kernel tick. The GIL does not, and no stack changes without it.
-        """
-        states, holders = self.target.states, []
-        for address in states.gil_holders:
-            if state := states.known.get(address):
-                if state[2] in self._parked:
-                    self._unpark(state[2]).resume(tick.start)
-                holders.append(state[2])
-        if self._crowd.present:  # The others take so long that it would be late after them.
-            for tid in holders:
-                if thread := self.watched.get(tid):
-                    self.visit_thread(thread, tick, True)
+    def _visit_gil_holders(self, tick: Tick) -> None:
+        """One may let go while we move to its CPU. Then we ask who is next, or short holds would be missed."""
+        for _ in range(_TRIES_TO_MEET_HOLDER):
+            missed = False
+            for thread in self._wake_gil_holders(tick):
+                if not (thread.ended or thread.sampled_in(tick)):
                     thread.followed_until = self._ticks + FOLLOWED_FOR
-            return [thread for tid, thread in self.watched.items() if tid not in holders]
-        if self._parked:
-            self._clock = time.clock_gettime_ns(self._clock_id)
-        return list(self.watched.values())
+                    if self.visit_thread(thread, tick, False) is not None:
+                        self.visit_thread(thread, tick, True)
+                        missed = not thread.thread.reader.held_gil
+            if not missed:
+                return
+            self._catch_up(tick)
 
     def _unexplained_cpu(self) -> int:
         return self._clock - self._clock_base - sum([_cpu_time(thread) for thread in self.watched.values()])
