@@ -85,7 +85,7 @@ class Bench:
     def _browse(self, file, selector):
         with self._browser.new_page() as page:
             page.goto((self._folder / file).as_uri())
-            page.wait_for_selector(selector)
+            page.wait_for_selector(selector, timeout=1000 * PATIENCE)
 
     def _paint(self, words):
         screen, terminal = pty.openpty()
@@ -122,7 +122,7 @@ def print_row(row, results, excuses):
     fastest = min(row.peers, key=lambda name: [each[name] for each in reversed(peers)], default="")
     lag = max((time / min(each.values()) for time, each in zip(ours, peers, strict=True) if each), default=0)
     gap = max((time - min(each.values()) for time, each in zip(ours, peers, strict=True) if each), default=0)
-    excused = lag > TIE and row.excuse and gap <= row.excuse.seconds + (TIE - 1) * max(ours)
+    excused = lag > TIE and row.excuse and gap <= row.excuse.seconds + (row.excuse.share + TIE - 1) * max(ours)
     mark = f" ({excuses.setdefault(row.excuse.reason, len(excuses) + 1)})" if excused else ""
     theirs = fastest and f"{cells(each[fastest] for each in peers)}, {fastest}{mark}"
     print(f"| {row.job} | {cells(ours)} | {theirs} | {cells(bare) if row.bare else ''} |", flush=True)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 class Excuse(NamedTuple):
     reason: str
-    #: The most that it can explain.
+    #: The most that it can explain: so many seconds, and such a share of our time.
     seconds: float
+    share: float = 0
 
 
 class Row(NamedTuple):
@@ -42,6 +43,10 @@ INPUTS = {
     "store": "truthprof ingest site.tprof again.tprof --store store",
 }
 START_UP = Excuse("truthprof starts a second Python, and loads NumPy to weigh the samples and give intervals.", 0.4)
+SAMPLING = Excuse("The same, and a sample of a changing stack costs more in Python than in the peer's C.", 0.4, 0.12)
+IMPORTS = Excuse("The same, and the probe handles each function that is imported or first called.", 1)
+PAGE = Excuse("The same, and it makes a page with a flame graph and source, where the peer prints a table.", 1)
+COMPILED = Excuse("The peer is compiled, and reads no source lines, system calls or holders of locks.", 0.7)
 
 
 def on_this_python(job, program):
@@ -53,7 +58,7 @@ def on_newest_python(job, name, keep="/dev/null"):
     """py-spy cannot read 3.15, and CPython's own sampler reads nothing else."""
     program = f"{{programs}}/{name}.py {{size}}"
     ours = f"truthprof run -o {keep} -- {{newest}} {program}"
-    return Row(job, ours, {"3.15's sampler": f"{SAMPLER} {program}"}, f"{{newest}} {program}", START_UP)
+    return Row(job, ours, {"3.15's sampler": f"{SAMPLER} {program}"}, f"{{newest}} {program}", SAMPLING)
 
 
 def in_mode(option, peers=None, excuse=None, keep="/dev/null"):
@@ -86,13 +91,13 @@ ROWS = [
     on_newest_python("`run`: 1,000 threads", "thread_crowd", "threads.tprof"),
     on_newest_python("`run`: 5,000 frames", "deep_stacks", "deep.tprof"),
     in_mode("--native", {"py-spy": f"{SPY} --native -- {{python}}"}),
-    in_mode("--heap", {"memray": f"{MEMRAY} run -qfo site.bin"}, START_UP, "heap.tprof"),
-    in_mode("--calls", {"cProfile": "{python} -m cProfile"}),
-    in_mode("--callers", {"cProfile": "{python} -m cProfile"}),
+    in_mode("--heap", {"memray": f"{MEMRAY} run -qfo timed.bin"}, START_UP, "heap.tprof"),
+    in_mode("--calls", {"cProfile": "{python} -m cProfile"}, IMPORTS),
+    in_mode("--callers", {"cProfile": "{python} -m cProfile"}, IMPORTS),
     in_mode("--trace shelf"),
     in_mode("--counters --locks --tables"),
     from_python("`profile()`: Django", "block"),
-    from_python("`%%truthprof`: Django", "cell"),
+    from_python("`%%truthprof`: Django", "cell")._replace(excuse=PAGE),
     Row(
         "`pytest --truthprof`",
         f"{{python}} {PYTEST} --truthprof",
@@ -103,14 +108,14 @@ ROWS = [
     # {pid} is a process with 100 waiting threads for each unit of size.
     reading("`attach` for 1 s", "truthprof attach {pid} --duration 1 -o /dev/null", **{"py-spy": SPY + " -d1 -p{pid}"}),
     reading("`agent` for 1 s", "truthprof agent --pid {pid} --duration 1 --store watched"),
-    reading("`dump`", "truthprof dump {pid}", pystack="pystack remote {pid}", **{"py-spy": "py-spy dump -p {pid}"}),
+    Row("`dump`", "truthprof dump {pid}", {"py-spy": "py-spy dump -p {pid}"}, excuse=COMPILED),
     reading("`report`: Django", "truthprof report site.tprof", pprof=f"{PPROF} site.pprof", pyinstrument=REPLAY),
     reading("`report`: 1,000 threads", "truthprof report threads.tprof"),
     reading("`report`: 5,000 frames", "truthprof report deep.tprof"),
     reading("`report`: heap", "truthprof report heap.tprof", memray=f"{MEMRAY} summary site.bin"),
     reading("`report`: a pprof file", "truthprof report site.pprof", pprof=f"{PPROF} site.pprof"),
     reading("`report --json`", "truthprof report site.tprof --by line --json", pyinstrument=f"{REPLAY} -r json"),
-    reading("`report --html`", INPUTS["site.html"], pyinstrument=INPUTS["peer.html"]),
+    reading("`report --html`", INPUTS["site.html"], pyinstrument=f"{REPLAY} -r html -o timed.html"),
     Row("Opening that page", "browse site.html body[data-ready]", {"pyinstrument": "browse peer.html .frame"}),
     reading("`top FILE`, to the first paint", "paint truthprof top site.tprof"),
     reading("`load().table()`", "{python} -c 'import sys, truthprof; truthprof.load(sys.argv[1]).table()' site.tprof"),

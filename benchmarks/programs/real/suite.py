@@ -1,4 +1,4 @@
-"""A test suite of 100 tests for each unit of $SIZE."""
+"""A test suite of 30 tests for each unit of $SIZE."""
 
 import argparse
 import ast
@@ -10,7 +10,7 @@ import pytest
 SOURCE = inspect.getsource(argparse.HelpFormatter)
 
 
-@pytest.mark.parametrize("case", range(int(100 * float(os.environ["SIZE"]))))
+@pytest.mark.parametrize("case", range(int(30 * float(os.environ["SIZE"]))))
 def test_code_survives_a_round_trip(case):
     tree = ast.parse(SOURCE)
     assert ast.compare(ast.parse(ast.unparse(tree)), tree)

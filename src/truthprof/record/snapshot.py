@@ -16,6 +16,7 @@ from truthprof.record.preflight import require_python
 from truthprof.record.priority import become_punctual
 from truthprof.record.sampler import describe_failure
 from truthprof.record.sources import Sources
+from truthprof.target.code import Site
 from truthprof.target.linetable import position_of
 from truthprof.target.process import PythonProcess, Thread
 from truthprof.target.procfs import GONE
@@ -73,6 +74,8 @@ class _Camera:
     def __init__(self, capture: Capture, with_locals: bool) -> None:
         self.sources = Sources()
         self._capture, self._with_locals = capture, with_locals
+        #: The threads of a pool are all at the same few.
+        self._places: dict[Site, tuple[str, str, int, str]] = {}
 
     def pause(self, process: PythonProcess) -> list[ThreadSnapshot]:
         self._capture.arrived = time.monotonic_ns()
@@ -83,7 +86,15 @@ class _Camera:
         for thread in threads:
             with contextlib.suppress(*GONE):
                 seen[thread] = self._snapshot(process, thread)
-        return [snapshot._replace(holder=_holder(process, seen, wait)) for snapshot, wait in seen.values()]
+        holders = {wait: _holder(process, seen, wait) for wait in {wait for _, wait in seen.values()}}
+        return [snapshot._replace(holder=holders[wait]) for snapshot, wait in seen.values()]
+
+    def _place(self, pid: int, site: Site) -> tuple[str, str, int, str]:
+        if site not in self._places:
+            function, file, first_line, linetable, instruction, _ = site
+            line = position_of(linetable, first_line, instruction).line
+            self._places[site] = function, file, line, self.sources.line(pid, file, line)
+        return self._places[site]
 
     def _snapshot(self, process: PythonProcess, thread: Thread) -> tuple[ThreadSnapshot, Wait]:
         reader, task = thread.reader, thread.task
@@ -104,10 +115,7 @@ class _Camera:
         frames = []
         for site in reader.sites:
             if site:
-                function, file, first_line, linetable, instruction, _ = site
-                line = position_of(linetable, first_line, instruction).line
-                source = self.sources.line(process.pid, file, line)
-                frames.append(LiveFrame(function, file, line, source, variables.pop() if variables else {}))
+                frames.append(LiveFrame(*self._place(process.pid, site), variables.pop() if variables else {}))
         name = process.name_of(thread) or task.name()
         wait = (seen.state is State.WAITING and process.waits.of(task, reader)) or Wait(reader.cause)
         frames = frames or [LiveFrame(NO_PYTHON_FRAME, "", 0, "", {})]
