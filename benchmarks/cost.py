@@ -20,6 +20,10 @@ RATE = 1000
 WARM_UP, EASED_AFTER = 0.5, 12
 #: Seconds beyond its due end after which a run is given up, and shown as nan.
 PATIENCE = 4
+#: Other guests of the host can triple any cost for seconds on end. So this quantile of the windows counts.
+CALM = 0.2
+#: What these take does not depend on the stack, so their runs are pooled.
+FLOORS = ("bare", "empty wake-up", "and two reads")
 #: Depth of the stack, and idle threads.
 SHAPES = {"shallow": (0, 0), "depth 25": (25, 0), "depth 100": (100, 0), "changing": (-1, 0), "200 idle": (0, 200)}
 
@@ -83,15 +87,19 @@ def main():
     def median(tool, shape, figure):
         return np.median(np.hstack([run[figure] for run in runs[tool, shape]]))
 
+    def lost(tool, shape):
+        shapes = SHAPES if tool in FLOORS else [shape]
+        return np.quantile(np.hstack([run["lost"] for each in shapes for run in runs[tool, each]]), CALM)
+
     def cost(tool, shape):
-        return 1e6 * (median(tool, shape, "lost") - median("bare", shape, "lost")) / median(tool, shape, "samples")
+        return 1e6 * (lost(tool, shape) - lost("bare", shape)) / median(tool, shape, "samples")
 
     print(f"{'µs taken per sample':20}", *(f"{shape:>10}" for shape in SHAPES), "  migrations/s  throughput lost")
     for tool in tools:
         same_python = "3.13" not in tool and "3.11" not in tool
-        lost = 1 - median(tool, "cache", "rate") / median("bare", "cache", "rate")
+        slowed = 1 - median(tool, "cache", "rate") / median("bare", "cache", "rate")
         costs = (f"{cost(tool, shape):10.1f}" for shape in SHAPES)
-        print(f"{tool:20}", *costs, f"{median(tool, 'shallow', 'migrations'):14.1f}", f"{lost:16.1%}" * same_python)
+        print(f"{tool:20}", *costs, f"{median(tool, 'shallow', 'migrations'):14.1f}", f"{slowed:16.1%}" * same_python)
     print()
     for shape in ["shallow", "depth 25", "depth 100", "changing"]:
         judge(f"{shape}, over an empty wake-up", cost("truthprof, 3.15", shape) / cost("empty wake-up", shape), 1.5)
@@ -99,8 +107,8 @@ def main():
         judge(f"{shape}, over 3.15's", cost("truthprof, 3.15", shape) / cost("3.15 --blocking", shape), 1)
     judge("200 idle threads, over none", cost("truthprof, 3.15", "200 idle") / cost("truthprof, 3.15", "shallow"), 2)
     for shape in ["shallow", "depth 100"]:
-        lost = median("eased", shape, "lost") - median("bare", shape, "lost")
-        judge(f"{shape}, time taken once the default rate has eased", 100 * lost, 1, "%")
+        taken = lost("eased", shape) - lost("bare", shape)
+        judge(f"{shape}, time taken once the default rate has eased", 100 * taken, 1, "%")
     finish()
 
 

@@ -42,10 +42,10 @@ INPUTS = {
     "site.bin": f"{MEMRAY} run -qfo site.bin {SITE}",
     "store": "truthprof ingest site.tprof again.tprof --store store",
 }
-START_UP = Excuse("truthprof starts a second Python, and loads NumPy to weigh the samples and give intervals.", 0.4)
-SAMPLING = Excuse("The same, and a sample of a changing stack costs more in Python than in the peer's C.", 0.4, 0.12)
-IMPORTS = Excuse("The same, and the probe handles each function that is imported or first called.", 1)
-PAGE = Excuse("The same, and it makes a page with a flame graph and source, where the peer prints a table.", 1)
+START_UP = Excuse("Start-up: truthprof loads NumPy for weights and intervals, and records from another process.", 0.4)
+SAMPLING = Excuse("Start-up; and reading a changing stack costs more in Python than in the peer's C.", 0.4, 0.12)
+IMPORTS = Excuse("Start-up; and the probe handles each function that is imported or first called.", 1)
+PAGE = Excuse("Start-up; and it makes a page with a flame graph and source, where the peer prints a table.", 1)
 COMPILED = Excuse("The peer is compiled, and reads no source lines, system calls or holders of locks.", 0.7)
 
 
