@@ -5,6 +5,7 @@ import struct
 
 from fuzz.mutations import INTEGERS
 from truthprof.target.memory import MAX_READ, SPAN, WORD, Memory, Unreadable
+from truthprof.target.memory_file import PiecewiseMemory
 
 _PAGE = 4096
 #: Which of the words that are read; how it is changed; and by what.
@@ -16,7 +17,7 @@ def with_another_patch(patches: bytes) -> bytes:
     return patches + _PATCH.pack(random.getrandbits(16), random.randrange(3), value % 2**64)
 
 
-class Image:
+class Image(PiecewiseMemory):
     """While it has a `source`, it copies from that whatever is read."""
 
     def __init__(self, source: Memory) -> None:
@@ -48,14 +49,6 @@ class Image:
             words = range(address & ~7, address + len(found), WORD.size)
             self._read_at |= dict.fromkeys(words if size < _PAGE else filter(self._word, words[:_PAGE]))
         return found
-
-    def gather(self, spans: bytes, size: int) -> memoryview:
-        gathered = bytearray()
-        for address, length in SPAN.iter_unpack(spans):
-            gathered += (data := self.read_some(address, length))
-            if len(data) < length:
-                break
-        return memoryview(gathered)
 
     def _word(self, address: int) -> int:
         return int(WORD.unpack_from(self._page(address // _PAGE), address % _PAGE)[0])

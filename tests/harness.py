@@ -110,6 +110,14 @@ class Recording:
         trust = report["trust"]
         return 2.5 * (report["total"] - report["idle"]) / math.sqrt(trust["samples"]) + trust["missed"]
 
+    def assert_names_discarded_modules(self, more_than):
+        """Of a program that ran made_N from gone_N.py for many N, and then `last`."""
+        rows = self.report()["rows"]
+        made = [row for row in rows if row["function"].startswith("made_")]
+        assert len(made) > more_than
+        assert all(row["file"] == f"gone_{row['function'][5:]}.py" for row in made)
+        assert "last" in {row["function"] for row in rows}
+
     def assert_matches(self, truth, measured=None):
         measured = self.seconds() if measured is None else measured
         assert {name: measured.get(name, 0) for name in truth} == pytest.approx(truth, abs=self.slack())

@@ -167,11 +167,7 @@ def test_modules_that_come_and_go_never_end_its_sampling(lab):
     (lab.folder / "enough").touch()
     after_windows(lab, 1)
     stop(agent)
-    rows = query(lab).report()["rows"]
-    made = [row for row in rows if row["function"].startswith("made_")]
-    assert len(made) > 20
-    assert all(row["file"] == f"gone_{row['function'][5:]}.py" for row in made)
-    assert "last" in {row["function"] for row in rows}
+    query(lab).assert_names_discarded_modules(more_than=20)
 
 
 def test_forks_under_an_offered_heap_neither_hang_nor_count_twice(lab):

@@ -109,11 +109,7 @@ def test_modules_that_come_and_go_never_end_sampling(lab, python):
         """,
         python=python,
     )
-    rows = recording.report()["rows"]
-    made = [row for row in rows if row["function"].startswith("made_")]
-    assert len(made) > 50
-    assert all(row["file"] == f"gone_{row['function'][5:]}.py" for row in made)
-    assert "last" in {row["function"] for row in rows}
+    recording.assert_names_discarded_modules(more_than=50)
 
 
 def test_recursion_counts_once(lab):
