@@ -81,7 +81,7 @@ def test_all_that_goes_with_times_finds_its_part_in_every_place(lab, way, versio
     for place in PLACES:
         here = profile.label(place=place)
         assert here.focus("^hoard$").total("alloc") == pytest.approx(HOARD, abs=5 * math.sqrt(HOARD * MEAN)), place
-        assert here.focus("^hoard$").total("page-faults"), place
+        assert here.focus("^touch$").total("page-faults"), place
         assert here.total("rows") == 1000, place
         assert here.focus("^compress$").focus("deflate").total(), place
         assert here.focus("^hold$").total("lock-blame"), place

@@ -28,7 +28,7 @@ BRIEF = "import time\ntime.sleep(0.15); a_long_name = 'that makes this line too 
 
 def test_top_filters_drills_down_and_saves(lab):
     target = lab.target(SERVER)
-    terminal = Terminal(lab, TRUTHPROF, "top", target.pid)
+    terminal = Terminal(lab, TRUTHPROF, "top", target.pid, rows=80)  # Room for every line that the encoder runs.
     terminal.wait_for(r"\d+% (±|\+)[\d.]+.*app.py:5 +json.dumps")
     terminal.wait_for(r"\d+% (±|\+)[\d.]+.*dozer\\x1b\[31m\[b\]")
     terminal.press("/")

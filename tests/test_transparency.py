@@ -116,7 +116,14 @@ def test_pickling_spawning_and_other_tools_work(lab, way):
 
 
 def test_a_profile_inside_a_profile(lab):
-    inner = lab.run_command("import work\ndef busy(): work.spin(0.6)\nwork.timed(busy); work.tell(work.spent)")
+    source = """
+    import work
+    def busy(): work.spin(0.6)
+    work.spin(1)  # The outer recorder has to find this process, which on a busy machine takes a while.
+    work.timed(busy)
+    work.tell(work.spent)
+    """
+    inner = lab.run_command(source)
     outer = lab.recorded(lab.truthprof("run", "-o", "outer.tprof", "--", *inner))
     outer.assert_matches(outer.told)
     outer.path = lab.folder / "outer.tprof"

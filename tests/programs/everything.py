@@ -1,6 +1,7 @@
 """Gives every feature something to find, once in each kind of place and under that place's label."""
 
 import ctypes
+import mmap
 import os
 import sys
 import threading
@@ -11,7 +12,7 @@ from pathlib import Path
 import truthprof
 
 _IN_ACCESS = 1
-TICKS, HOARD, WHILE = 50, 20_000_000, 0.04
+TICKS, HOARD, WHILE, NAP = 50, 20_000_000, 0.04, 0.004
 kept, rows = [], truthprof.Event("rows", mean=1)
 
 
@@ -45,12 +46,21 @@ def hoard():
     kept.append(set(map(Cell, range(300))))
 
 
+def touch():
+    def fresh_page():
+        with mmap.mmap(-1, 1) as page:
+            page[0] = 1
+
+    spin(fresh_page)
+
+
 def hold(lock, taken, victim):
     lock.acquire()
     taken.set()
-    while b") S " not in victim.read_bytes():  # Without a GIL it spins first, and on a busy machine for long.
-        time.sleep(0.001)
-    time.sleep(WHILE)
+    for _ in range(round(WHILE / NAP)):
+        time.sleep(NAP)
+        while b") S " not in victim.read_bytes():  # Without a GIL it spins first, and on a busy machine for long.
+            time.sleep(NAP)
     lock.release()
 
 
@@ -90,7 +100,7 @@ def visit(place):
             tick()
         rows.record(1000)
         compute(7)
-        for work in (compress, hoard, contend, fight):
+        for work in (compress, hoard, touch, contend, fight):
             work()
 
 
