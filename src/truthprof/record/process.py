@@ -46,7 +46,7 @@ class WatchedProcess:
         self._setting = Setting(self.target, capture, batch, self._contention, wishes)
         self._past_counts = order.cpu_counted is not None
         self._ticks = 0
-        self._rescan_at = 0
+        self._rescan_at = self._tidy_at = 0
         self._probation: dict[int, int] = {}
         self._names: dict[int, str] = {}
         self._clock_id = process_cpu_clock(order.pid)
@@ -104,7 +104,8 @@ class WatchedProcess:
                 outdated = True
         if self._parked or len(self.watched) > 1:
             self._review_others(tick)
-        if not self._ticks % _TIDY_EVERY:
+        if tick.end >= self._tidy_at:
+            self._tidy_at = tick.end + _TIDY_EVERY * (tick.end - tick.start)
             outdated |= len(self.target.threads) == 1
         if outdated:
             for thread in self._catch_up(tick):
@@ -121,6 +122,8 @@ class WatchedProcess:
         if len(lively) != 1 or not (runner := lively[0]).undisturbed or not (runner.last and runner.last.proof):
             return None
         if self._contention.resources or self._crowd.present or self.target.labels.variable:
+            return None
+        if len(self.target.states.gil_holders) > 1:  # Only the list of states shows when it enters another interpreter.
             return None
         if len(self.target.threads) == 1:
             return runner, None

@@ -1,4 +1,4 @@
-"""The cheapest way to sample: for as long as one thread runs on in one frame, and nothing else happens.
+"""The cheapest way to sample: for as long as one thread runs on, and nothing else happens.
 
 After a sleep the sampler's caches are cold, so a sample costs by how much code it runs. Here each pause takes only what
 will not keep. The samples are written up afterwards, together.
@@ -12,9 +12,11 @@ from truthprof.model.vocabulary import Cause
 from truthprof.record.capture import Capture, Sighting
 from truthprof.record.schedule import Schedule, Tick
 from truthprof.record.thread import SWITCHES, WatchedThread
+from truthprof.target.stack import Change
 
 #: A thread that still has the GIL has hardly gone to sleep just now, so the clocks need agree only roughly.
 _LEEWAY_WITH_THE_GIL = 40_000
+_NONE = Cause.NONE
 
 
 def follow_streak(
@@ -29,20 +31,17 @@ def follow_streak(
     If the process has other threads, they must be at rest, and its clock shows when one of them runs.
     """
     reader, last = thread.thread.reader, thread.last
-    if not (last and (glancing := reader.glancing())):
+    if not last:
         return [], None
-    (take, sites), schedstat, took_over, now = (
-        glancing,
-        thread.thread.task.schedstat,
-        capture.took_over,
-        time.monotonic_ns,
-    )
-    leeway, wait = _LEEWAY_WITH_THE_GIL * (reader.cause is Cause.NONE), schedule.timers.wait
+    schedstat, took_over = thread.thread.task.schedstat, capture.took_over
+    now, wait = time.monotonic_ns, schedule.timers.wait
     try:
         others = process_clock() - last.cpu_time if process_clock else 0
     except OSError:
         return [], None
-    taken: list[tuple[int, Sighting, int]] = []
+    (glance, sites), instruction = reader.glancing() or (None, ()), 0
+    #: When we left the CPU, what we saw on our return, and a glance's instruction or a reading's change.
+    taken: list[tuple[int, Sighting, int | Change]] = []
     broken_after = 0
     for alarm, due, _ in schedule.upcoming():
         if due < (left := now()) or doorbell[0]:
@@ -50,12 +49,12 @@ def follow_streak(
         capture.arrived = wait(alarm)
         try:
             if (
-                (instruction := take()) in sites
-                and (seen := took_over(schedstat(), last, leeway))
+                ((instruction := glance()) in sites if glance else reader.read_if_routine(capture.arrived))
+                and (seen := took_over(schedstat(), last, _LEEWAY_WITH_THE_GIL * (reader.cause is _NONE)))
                 and seen.queue_time - last.queue_time < left - last.held_at + SWITCHES
-                and not (process_clock and process_clock() - seen.cpu_time != others)
+                and (not process_clock or (process_clock() - seen.cpu_time == others and reader.held_gil))
             ):
-                taken.append((left, last := seen, instruction))
+                taken.append((left, last := seen, instruction or reader.take_change()))
                 continue
         except OSError:  # The full sample meets it too, and knows what to do.
             pass
@@ -63,8 +62,9 @@ def follow_streak(
         break
 
     ticks = []
-    for left, seen, instruction in taken:
+    for left, seen, found in taken:
         ticks.append(tick := schedule.passed(left, seen.held_at))
-        reader.move_to(instruction)
-        thread.add_undisturbed(seen, tick)
+        if isinstance(found, int):
+            reader.move_to(found)
+        thread.add_undisturbed(seen, tick, reader.take_change() if isinstance(found, int) else found)
     return ticks, schedule.passed(broken_after, capture.arrived) if broken_after else None

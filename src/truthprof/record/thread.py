@@ -12,6 +12,7 @@ from truthprof.record.schedule import Tick
 from truthprof.record.waiting import Waiting
 from truthprof.target.process import PythonProcess, Thread
 from truthprof.target.procfs import GONE
+from truthprof.target.stack import Change
 
 #: Ticks without running, after which we stop asking whether a waiting thread has become runnable.
 IDLE_AFTER = 12
@@ -22,6 +23,8 @@ _USUAL_DELAY = 50_000
 _RUNNING, _QUEUED, _WAITING = State.RUNNING, State.QUEUED, State.WAITING
 #: A thread that has run for less than this since it woke is on its way to the GIL, and not in native code.
 _WAKING = 100_000
+#: After so many samples in a row between which it left its CPU, to try the short way would be a waste.
+_RESTLESS = 2
 _NONE, _NATIVE, _GC = Cause.NONE, Cause.NATIVE, Cause.GC
 
 
@@ -60,6 +63,7 @@ class WatchedThread:
         self._seen_doing: tuple[str, int, int, int, NativeStack | None] = "", _NONE, 0, 0, None
         #: Whether its last sample took its CPU, and had nothing to note but its stack.
         self.undisturbed = False
+        self._disturbances = 0
         #: Its schedstat at this tick's instant, until the sample is taken.
         self._first_look = b""
         self._on_cpu = self._stalled = self._queued = 0
@@ -101,8 +105,8 @@ class WatchedThread:
             paused = self._account(last, seen, tick)
         late = tick.late + seen.held_at - began
         overtaken = late > _USUAL_DELAY and self._began_after_instant(seen, late)
-        kept, sites, labels, step = reader.take_change()
-        cause, resource, native = reader.cause if reader.states else _NATIVE, 0, None
+        kept, sites, labels, cause, step = reader.take_change()
+        cause, resource, native = cause if reader.states else _NATIVE, 0, None
         if (waiting := self.waiting).awaited or waiting.granted:
             waiting.end(moved=bool(sites))
         if seen.state is _WAITING:
@@ -125,7 +129,9 @@ class WatchedThread:
         self._before_last, self.last, self._sampled_until, self._first_look = last, seen, tick.end, b""
         self.idle_ticks, self.unwatched_since, self.ran_since_report = 0, 0, True
         self._seen_asleep |= seen.state is _WAITING
-        self.undisturbed = seen.state is _RUNNING and seen.cpu >= 0 and not (extras or waiting.granted)
+        self._disturbances = 0 if last and seen.turns == last.turns + 1 else self._disturbances + 1
+        calm = self._disturbances < _RESTLESS and not (extras or waiting.granted)
+        self.undisturbed = calm and seen.state is _RUNNING and seen.cpu >= 0
         return None
 
     def _carry_on(self, last: Sighting, tick: Tick) -> bool:
@@ -134,16 +140,15 @@ class WatchedThread:
         if not seen or seen.queue_time - last.queue_time >= tick.previous_pause + SWITCHES:
             return False
         if whole := self._reader.read(seen.held_at) and self._schedstat() == seen.proof:
-            self.add_undisturbed(seen, tick)
+            self.add_undisturbed(seen, tick, self._reader.take_change())
         return whole
 
-    def add_undisturbed(self, seen: Sighting, tick: Tick) -> None:
-        last, reader = self.last or seen, self._reader
-        on_cpu = seen.cpu_time - last.cpu_time
+    def add_undisturbed(self, seen: Sighting, tick: Tick, change: Change) -> None:
+        last = self.last or seen
+        on_cpu, self._disturbances = seen.cpu_time - last.cpu_time, 0
         self._on_cpu += on_cpu
         self._stalled += seen.held_at - last.held_at - on_cpu
-        kept, sites, labels, step = reader.take_change()
-        self._cause = reader.cause
+        kept, sites, labels, self._cause, step = change
         self._batch.samples.append((
             self.number, tick.start, tick.end, _RUNNING, tick.late, seen.queue_time - last.queue_time, False,
             kept, sites, labels, self._cause, 0, step, None,
@@ -232,7 +237,7 @@ class WatchedThread:
     def _add_sample(self, tick: Tick, state: State, cause: Cause) -> None:
         """One that needed no pause."""
         reader, extras = self._reader, self._extras if state is _QUEUED else None
-        kept, sites, labels, step = reader.take_change()
+        kept, sites, labels, _, step = reader.take_change()
         labels, native = (labels + extras.labels, extras.native) if extras else (labels, None)
         self._seen_doing, self.unwatched_since = (labels, cause, 0, step, native), 0
         timing = tick.start, tick.end, state, tick.late, 0, False

@@ -154,10 +154,7 @@ class CodeCache(dict[int, Code]):
 
     def drop_replaced(self, references: Iterable[int]) -> set[int]:
         """Forget, and return, those of the references whose address now holds something else."""
-        cached = {reference: self[reference] for reference in references if reference in self}
-        if not cached or self.unchanged(cached.values()):
-            return set()
-        replaced = {reference for reference, code in cached.items() if not self.unchanged([code])}
+        replaced = {reference for reference in references if reference in self and not self.unchanged([reference])}
         for reference in replaced:
             self.forget(reference)
         return replaced
@@ -166,7 +163,8 @@ class CodeCache(dict[int, Code]):
         if reference in self:
             self._footprint -= self.pop(reference).footprint()
 
-    def unchanged(self, codes: Iterable[Code]) -> bool:
+    def unchanged(self, references: Iterable[int]) -> bool:
+        codes = [self[reference] for reference in references]
         expected = b"".join([code.expected for code in codes])
         spans = b"".join([code.spans for code in codes])
         return self.objects.memory.gather(spans, len(expected)).tobytes() == expected

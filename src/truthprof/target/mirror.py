@@ -13,7 +13,7 @@ class Mirror:
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
-        self._round = 0
+        self._round = self._plan_at = 0
         self._last_used: dict[int, int] = {}
         #: Page number to offset in `_copy` and length. A record that crosses into the next page lengthens it.
         self._planned: dict[int, tuple[int, int]] = {}
@@ -24,14 +24,13 @@ class Mirror:
         self._copy = memoryview(b"")
 
     def start_with(self, spans: bytes, size: int) -> None:
-        """Put these at the start of each copy."""
-        self._first_spans, self._first_size, self._copy = spans, size, memoryview(b"")
-        self._plan()
+        """Put these at the start of each copy to come."""
+        self._first_spans, self._first_size, self._plan_at = spans, size, 0
 
     def refresh(self) -> memoryview:
         """Take a new copy. It lasts until the next `gather` on any memory."""
         self._round += 1
-        if self._unplanned or len(self._copy) < self._size or not self._round % _TRIM_EVERY:
+        if self._unplanned or len(self._copy) < self._size or self._round >= self._plan_at:
             self._plan()
         self._copy = copy = self._memory.gather(self._spans, self._size + 1)
         return copy
@@ -66,7 +65,7 @@ class Mirror:
     def _plan(self) -> None:
         # A copy stops at the first unmapped page. Pages from there on are dropped or move to the end,
         # and new ones are added root first, so those that stay mapped gather at the front.
-        oldest = self._round - _KEEP_UNUSED_FOR
+        oldest, self._plan_at = self._round - _KEEP_UNUSED_FOR, self._round + _TRIM_EVERY
         lengths = {
             page: length
             for page, (offset, length) in self._planned.items()

@@ -2,8 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from itertools import compress, count
-from operator import ne
 from struct import calcsize
 from typing import NamedTuple
 
@@ -29,6 +27,10 @@ _THREAD, _GENERATOR, _SHIM = 0, 1, 3
 _ATTACHED, _SUSPENDED = 1, 2
 _NO_MEMBERS = (0,) * 8
 _NONE, _NATIVE, _GC = Cause.NONE, Cause.NATIVE, Cause.GC
+
+#: How many of the sites that were last taken still stand, those that follow them, the labels, the cause, and a number
+#: that changes with each callback of an event loop.
+Change = tuple[int, list[Site | None], str, Cause, int]
 
 
 class Activation(NamedTuple):
@@ -75,6 +77,7 @@ class StackReader:
         self._settled_depth = 0
         self._recheck_at = self._settled_before = 0
         self._trunk: Trunk | None = None
+        self._trunk_in_copy = slice(0)
         self._reads = 0
         #: How many frames at the root have stayed the same since the trunk was last reviewed.
         self._steady_depth = 0
@@ -108,10 +111,9 @@ class StackReader:
         if self._glance and self.glance(now):
             return True
         frames: list[RawFrame] = []
-        copy = self._mirror.refresh()
-        trunk = self._trunk
-        if trunk and not (len(self.states) == 1 and trunk.stands()):
-            trunk = self._trunk = None
+        copy, trunk = self._mirror.refresh(), self._trunk
+        if trunk and not (len(self.states) == 1 and copy[self._trunk_in_copy].tobytes() == trunk.expected):
+            self._adopt_trunk(trunk := None)
         on_trunk = False
         self._members = _NO_MEMBERS
         try:
@@ -126,16 +128,14 @@ class StackReader:
             frames, same = trunk.frames + frames, len(trunk.frames)
             if len(self._frames) < same or self._frames[same - 1] is not frames[same - 1]:
                 same = 0
+        else:
+            trunk = None
         self._reads += 1
         if not self._reads % _TRUNK_REVIEW_EVERY:
-            self._review_trunk(frames)
+            self._review_trunk(frames, trunk)
         _, interp, attachment, _, _, _, context, _ = self._members
         interpreter = self.interpreter
-        glance = (
-            self._prepare_glance(copy, frames, trunk if on_trunk else None)
-            if self._unmoved_for > self._patience
-            else None
-        )
+        glance = self._prepare_glance(copy, frames, trunk) if self._unmoved_for > self._patience else None
         if interpreter and interpreter.address == interp and attachment == _ATTACHED and copy and not copy[0]:
             self.cause = _NONE  # The usual case, spared a call.
         else:
@@ -150,6 +150,11 @@ class StackReader:
             return True
         self._salvage(frames, rooted=True)
         return UNREAD_SITE not in self.sites
+
+    def read_if_routine(self, now: int) -> bool:
+        """Like `read`, but also False if it shows that the process has changed: in its threads, or by having labels."""
+        younger = self.has_younger
+        return self.read(now) and self.has_younger == younger and not (self.stale or self._labels.variable)
 
     def glance(self, now: int) -> bool:
         """Like `read`, but far quicker, and False unless only the top frame has moved."""
@@ -186,11 +191,9 @@ class StackReader:
         """Record that the thread could not be read at all."""
         self._salvage([], rooted=False)
 
-    def take_change(self) -> tuple[int, list[Site | None], str, int]:
-        """How many of the sites that were last taken still stand, those that follow them, the labels, and a number
-        that changes with each callback of an event loop."""
+    def take_change(self) -> Change:
         kept, self._kept = self._kept, len(self.sites)
-        return kept, self.sites[kept:], self.labels, self._members[7]
+        return kept, self.sites[kept:], self.labels, self.cause, self._members[7]
 
     def activations(self) -> Iterator[Activation]:
         """The frames that a traceback would show, leaf first. They hold while the thread stands still."""
@@ -239,7 +242,7 @@ class StackReader:
             return _NONE
         if (interpreter := self.interpreter) is None or interpreter.address != interp:
             interpreter = self.interpreter = self._interpreters[interp]
-            self._mirror.start_with(interpreter.spans, interpreter.size)
+            self._adopt_trunk(self._trunk)
             copy = self._codes.objects.memory.gather(interpreter.spans, interpreter.size)
         if len(copy) < interpreter.size:
             return _NONE
@@ -307,7 +310,8 @@ class StackReader:
         stretches = [] if self._cframe_frame is None else [(self._members[3] + self._cframe_frame, WORD.size)]
         callers = frames[len(trunk.frames) + 1 if trunk else 1 :]
         stretches += [(address, layout.frame_instruction + WORD.size) for _, address, _, _ in callers]
-        stretches += [*(trunk.stretches if trunk else ()), (self._top, layout.frame_instruction)]
+        stretches.append((self._top, layout.frame_instruction))
+        pieces += trunk.pieces if trunk else []
         pieces += [(address, bytes(self._mirror.piece(address, size))) for address, size in stretches]
         return Glance(
             self._codes.objects.memory, pieces, self._top + layout.frame_instruction, MAILBOX if context else None
@@ -315,53 +319,59 @@ class StackReader:
 
     def _recheck(self, now: int) -> bool:
         codes, references = self._codes, {frame[0] for frame in self._frames if frame[3] < _SHIM}
-        if codes.volatile or not (codes.keys() >= references and codes.unchanged([codes[each] for each in references])):
+        if codes.volatile or not (codes.keys() >= references and codes.unchanged(references)):
             return False
         self._recheck_at, self._settled_before = codes.terms_of_trust(now)
         return True
 
-    def _review_trunk(self, frames: list[RawFrame]) -> None:
+    def _review_trunk(self, frames: list[RawFrame], base: Trunk | None) -> None:
         depth = min(self._steady_depth, len(frames) - 1)
-        if depth >= (len(self._trunk.frames) if self._trunk else 0) + _SHORTEST_TRUNK and len(self.states) == 1:
-            self._trunk = Trunk(self._mirror, frames, depth, self._frame.size)
+        if depth >= (len(base.frames) if base else 0) + _SHORTEST_TRUNK and len(self.states) == 1:
+            self._adopt_trunk(Trunk(self._mirror, frames, depth, self._frame.size, base))
         self._steady_depth = MAX_DEPTH
+
+    def _adopt_trunk(self, trunk: Trunk | None) -> None:
+        """From the next on, each copy starts with what the interpreter says, and then the trunk."""
+        spans, size = (self.interpreter.spans, self.interpreter.size) if self.interpreter else (b"", 0)
+        self._trunk, self._trunk_in_copy = trunk, slice(size, size + len(trunk.expected if trunk else b""))
+        self._mirror.start_with(spans + (trunk.spans if trunk else b""), self._trunk_in_copy.stop)
 
     def _name(self, frames: list[RawFrame], same: int, now: int) -> bool:
         """Bring `sites` up to date with the frames, whose first `same` are known to equal the last ones."""
         old, codes = self._frames, self._codes
-        shared = min(len(frames), len(old))
-        same = next(compress(count(same), map(ne, frames[same:], old[same:])), shared)
+        shared = len(old) if len(old) < len(frames) else len(frames)
+        while same < shared and frames[same] == old[same]:
+            same += 1
         if same < self._steady_depth:
             self._steady_depth = same
         # A frame keeps its code alive. So where the same calls lead to the same long-lived code as in the
         # last sample, only an occasional check is needed, against a swap between the two samples.
-        moved_on = same < shared and frames[same][0] == old[same][0]
-        trusted = min(same + moved_on, self._settled_depth)
-        check_from = trusted
-        if now >= self._recheck_at or codes.volatile:
-            check_from = 0
-            self._recheck_at, self._settled_before = codes.terms_of_trust(now)
-        if check_from < len(frames) and (
-            replaced := codes.drop_replaced({frame[0] for frame in frames[check_from:] if frame[3] < _SHIM})
-        ):
-            first = next(depth for depth, frame in enumerate(frames) if frame[0] in replaced)
-            codes.volatile |= first < trusted
-            same, trusted = min(same, first), min(trusted, first)
-        # Another thread may have found a replacement first, so name afresh whatever is not trusted.
-        start = min(same, check_from)
+        lasting = same + (same < shared and frames[same][0] == old[same][0])
+        trusted = lasting if lasting < self._settled_depth else self._settled_depth
         try:
-            fresh = [codes[code][at] if owner < _SHIM else None for code, _, at, owner in frames[start:]]
-            for code, _, _, owner in frames[trusted:]:
+            for code, _, _, owner in frames[trusted:lasting]:
                 if owner < _SHIM and codes[code].found_at > self._settled_before:
                     break
                 trusted += 1
+            check_from = trusted
+            if now >= self._recheck_at or codes.volatile:
+                check_from = 0
+                self._recheck_at, self._settled_before = codes.terms_of_trust(now)
+            doubtful = {frame[0] for frame in frames[check_from:] if frame[3] < _SHIM}
+            if doubtful and not codes.unchanged(doubtful) and (replaced := codes.drop_replaced(doubtful)):
+                first = next(depth for depth, frame in enumerate(frames) if frame[0] in replaced)
+                codes.volatile |= first < trusted
+                same, trusted = min(same, first), min(trusted, first)
+            # Another thread may have found a replacement first, so name afresh whatever is not trusted.
+            start = same if same < check_from else check_from
+            fresh = [codes[code][at] if owner < _SHIM else None for code, _, at, owner in frames[start:]]
         except Unreadable:
             return False
         if start < same and fresh[: same - start] != self.sites[start:same]:
             same = start
         self.sites[start:] = fresh
         self._frames, self._settled_depth = frames, trusted
-        unmoved = len(old) == len(frames) == trusted <= same + moved_on and not codes.volatile
+        unmoved = len(old) == len(frames) == trusted and not codes.volatile
         self._unmoved_for = self._unmoved_for + 1 if unmoved and frames else 0
         if same < self._kept:
             self._kept = same
