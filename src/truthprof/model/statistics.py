@@ -96,7 +96,10 @@ def _wilson(
     squared_weight = np.where(spread > 1e-9, divide(variance, spread), all_squares)
     k = Z**2 * divide(squared_weight, total * total)
     centre, half = share + k / 2, np.sqrt(k * spread + k * k / 4)
-    return np.clip((centre - half) / (1 + k), 0, share), np.clip((centre + half) / (1 + k), share, 1)
+    # A part whose own samples are light may yet have been missed by heavy ones.
+    heavier = Z**2 * divide(np.maximum(all_squares - squared_weight, 0), total * total) * (1 - share) / 2
+    high = share + heavier + np.hypot((centre + half) / (1 + k) - share, heavier)
+    return np.clip((centre - half) / (1 + k), 0, share), np.clip(high, share, 1)
 
 
 def succession(seen: int, pauses: int) -> Estimate:

@@ -9,9 +9,9 @@ READING = 30
 #: For each tick, on average.
 _MOST_WORK, _SMOOTHING = 300, 8
 #: At each tick, so many threads have their turn, and so many have their CPU time counted.
-_TURNS, _COUNTS = 4, 32
-#: What a thread does just after it has had the GIL is not typical of it, so it is followed for this many ticks.
-FOLLOWED_FOR = 6
+_TURNS, _COUNTS = 8, 32
+#: Threads that were started in a row often act in a row. The golden ratio puts them far apart in the rota.
+_SCATTER = (5**0.5 - 1) / 2
 
 
 class Crowd:
@@ -44,7 +44,7 @@ class Crowd:
             if self._ticks and (spared < self._ticks * _MOST_WORK / 4 or len(threads) <= _FEWEST_THREADS):
                 self.present, self._usual_work = False, 0
             else:
-                self._rota += threads
+                self._rota += sorted(threads, key=lambda thread: thread * _SCATTER % 1)
             self.work = self._ticks = 0
         self._ticks += self.present
         return _take(self._rota, _TURNS)

@@ -8,7 +8,7 @@ from functools import partial
 from truthprof.model.vocabulary import State
 from truthprof.record.capture import Capture
 from truthprof.record.contention import Contention
-from truthprof.record.crowd import FOLLOWED_FOR, READING, Crowd
+from truthprof.record.crowd import READING, Crowd
 from truthprof.record.extras import Wishes
 from truthprof.record.messages import Batch, Watch
 from truthprof.record.schedule import Tick
@@ -213,8 +213,10 @@ class WatchedProcess:
             self._review_crowd(turns, tick)
             return
         if was_crowded:
-            for thread in self._parked.values():
-                thread.unwatched_since = 0  # Hardly any has run in the last round.
+            for tid in list(self._parked):  # Each has a last turn.
+                self._unpark(tid)
+            for thread in self.watched.values():
+                thread.chased = False
         if self._parked and self._unexplained_cpu() > 0:
             self._sweep(tick)
         if not self._ticks % _TIDY_EVERY:
@@ -226,15 +228,16 @@ class WatchedProcess:
                 self.visit_thread(self._unpark(tid), tick, True)
         self._count_cpu_time(self._crowd.to_be_counted(self._parked), tick.start)
         for thread in list(self.watched.values()):
-            if thread.last and thread.last.state is not _RUNNING and thread.followed_until <= self._ticks:
+            if thread.last and thread.last.state is not _RUNNING:
+                thread.chased &= bool(thread.typical)
+                thread.leave_until_next_turn(tick.end)
                 self._park(thread)
-                thread.leave_until_next_turn(tick)
 
     def _count_cpu_time(self, tids: Iterable[int], at: int) -> None:
         for tid in tids:
             if thread := self._parked.get(tid):
                 try:
-                    self._clock_base += thread.count_cpu_time()
+                    self._clock_base += thread.count_cpu_time(at)
                 except GONE:
                     self._end(self._unpark(tid), at, 0)
 
@@ -272,18 +275,21 @@ class WatchedProcess:
         return [self.watched[tid] for tid in tids if tid in self.watched]
 
     def _visit_gil_holders(self, tick: Tick) -> None:
-        """One may let go while we move to its CPU. Then we ask who is next, or short holds would be missed."""
+        """One may let go before we have reached it. Then the next stands in for it, or short holds would be missed."""
+        wanted = self.target.states.gil_is_locked
         for _ in range(_TRIES_TO_MEET_HOLDER):
-            missed = False
             for thread in self._wake_gil_holders(tick):
                 if not (thread.ended or thread.sampled_in(tick)):
-                    thread.followed_until = self._ticks + FOLLOWED_FOR
-                    if self.visit_thread(thread, tick, False) is not None:
-                        self.visit_thread(thread, tick, True)
-                        missed = not thread.thread.reader.held_gil
-            if not missed:
-                return
+                    thread.chased = True
+                    self.visit_thread(thread, tick, True)
+                    wanted &= not thread.thread.reader.held_gil
+            if not wanted:
+                break
             self._catch_up(tick)
+        for thread in list(self.watched.values()):
+            if thread.chased and thread.typical and not thread.sampled_in(tick):  # It has let go since the last tick.
+                thread.leave_until_next_turn(tick.start)
+                self._park(thread)
 
     def _unexplained_cpu(self) -> int:
         return self._clock - self._clock_base - sum([_cpu_time(thread) for thread in self.watched.values()])

@@ -76,7 +76,7 @@ class Sampler:
         return due
 
     def _sample(self, tick: Tick) -> None:
-        self._capture.arrived = tick.woke
+        self._capture.arrived, woke_on = tick.woke, self._capture.cpu
         elsewhere: Elsewhere = []
         processes = tuple(self._processes)
         for process in processes:
@@ -93,12 +93,12 @@ class Sampler:
                 self._drop(process, failure, tick.start)
         self._until = tick.end
         self._ticks += 1
+        self._moves += bool(elsewhere) or self._capture.cpu != woke_on
         if tick.end >= self._deliver_at or self._dropped:
             self._report(tick)
 
     def _follow(self, elsewhere: Elsewhere, tick: Tick) -> None:
         """Go to each other CPU once."""
-        self._moves += 1
         for _, _, process, thread in sorted(elsewhere):
             if process in self._processes:
                 try:

@@ -10,6 +10,7 @@ from truthprof.record.extras import Extras, Wishes
 from truthprof.record.messages import Batch, NativeStack, label_text
 from truthprof.record.schedule import Tick
 from truthprof.record.waiting import Waiting
+from truthprof.target.code import Site
 from truthprof.target.process import PythonProcess, Thread
 from truthprof.target.procfs import GONE
 from truthprof.target.stack import Change
@@ -26,6 +27,9 @@ _WAKING = 100_000
 #: After so many samples in a row between which it left its CPU, to try the short way would be a waste.
 _RESTLESS = 2
 _NONE, _NATIVE, _GC = Cause.NONE, Cause.NATIVE, Cause.GC
+
+#: The end of a sample: labels, cause, resource, step and native stack.
+_Doing = tuple[str, int, int, int, NativeStack | None]
 
 
 class Setting(NamedTuple):
@@ -47,7 +51,13 @@ class WatchedThread:
         self.number = number
         self.last: Sighting | None = None
         self._before_last: Sighting | None = None
-        self.idle_ticks = self.tries_to_name = self.followed_until = 0
+        self.idle_ticks = self.tries_to_name = 0
+        #: Whether it is visited for having a crowd's GIL. It then stands for whoever had that at the tick's instant.
+        self.chased = False
+        #: What it did at its last turn in a crowd. Unlike a sample for which it was chased, that is typical of it.
+        self.typical: tuple[State, list[Site | None], _Doing] | None = None
+        #: Its CPU time when we first saw it, when that was, and when it was last counted.
+        self._first_cpu_time = self._first_seen_at = self._counted_at = 0
         self.ran_since_report = False
         #: If not 0, its next sample stands for all the time since then.
         self.unwatched_since = 0
@@ -60,7 +70,7 @@ class WatchedThread:
         self._extras = Extras(self, target.objects, self._capture, self._batch, wishes) if wanted else None
         self._read = self._extras.read if self._extras else self._reader.read
         self._sampled_until = 0
-        self._seen_doing: tuple[str, int, int, int, NativeStack | None] = "", _NONE, 0, 0, None
+        self._seen_doing: _Doing = "", _NONE, 0, 0, None
         #: Whether its last sample took its CPU, and had nothing to note but its stack.
         self.undisturbed = False
         self._disturbances = 0
@@ -97,14 +107,14 @@ class WatchedThread:
             runnable = self.thread.task.placement()[0]
             seen = sighting_from(schedstat, _RUNNING if runnable else _WAITING, -1, began, still=not runnable)
         if last is None:
-            paused = 0
+            paused, self._first_cpu_time, self._first_seen_at = 0, seen.cpu_time, seen.held_at
             self._assume(seen.state, seen.held_at - tick.start)
             if self._newborn:
                 self._on_cpu = seen.cpu_time
         else:
             paused = self._account(last, seen, tick)
         late = tick.late + seen.held_at - began
-        overtaken = late > _USUAL_DELAY and self._began_after_instant(seen, late)
+        overtaken = late > _USUAL_DELAY and not self.chased and self._began_after_instant(seen, late)
         kept, sites, labels, cause, step = reader.take_change()
         cause, resource, native = cause if reader.states else _NATIVE, 0, None
         if (waiting := self.waiting).awaited or waiting.granted:
@@ -169,21 +179,26 @@ class WatchedThread:
             last.queue_time += pause
             last.stopped_for += pause
 
-    def leave_until_next_turn(self, tick: Tick) -> None:
-        self.unwatched_since, self.idle_ticks = tick.end, IDLE_AFTER
+    def leave_until_next_turn(self, at: int) -> None:
+        if self.last and not self.chased:
+            self.typical = self.last.state, self._reader.sites.copy(), self._seen_doing
+        self.unwatched_since, self.idle_ticks = at, IDLE_AFTER
+        self.chased, self.undisturbed, self._seen_asleep = False, False, True
 
     def resume(self, at: int) -> None:
         """Before its turn. The time since the last is then a guess, and must not look as exact as a thread at rest."""
-        if self.last and 0 < self.unwatched_since < at:
-            timing = self.unwatched_since, at, self.last.state, 0, 0, False
-            self._batch.samples.append((self.number, *timing, len(self._reader.sites), [], *self._seen_doing))
+        if self.last and self.typical and 0 < self.unwatched_since < at:
+            state, sites, doing = self.typical
+            self._batch.samples.append((self.number, self.unwatched_since, at, state, 0, 0, False, 0, sites, *doing))
+            self._reader.retake_all()
+            self.last.proof = b""
         self.unwatched_since = 0
 
-    def count_cpu_time(self) -> int:
+    def count_cpu_time(self, at: int) -> int:
         """Without a sample, since the kernel's figure ends with the thread. Returns what is new."""
         if not (last := self.last):
             return 0
-        new = int(self._schedstat().split()[0]) - last.cpu_time
+        new, self._counted_at = int(self._schedstat().split()[0]) - last.cpu_time, at
         last.cpu_time += new
         if new:
             self._batch.clocks.append((self.number, new, 0, 0))
@@ -203,6 +218,11 @@ class WatchedThread:
 
     def finish(self, at: int, last_pause: int) -> None:
         self.ended = True
+        if self.last and self.unwatched_since:
+            # The kernel's figure has ended with it, on average half way since we last read that.
+            known_until = max(self._counted_at, self.last.held_at)
+            pace = (self.last.cpu_time - self._first_cpu_time) / max(known_until - self._first_seen_at, 1)
+            self._on_cpu += round(pace * max(at - known_until, 0) / 2)
         self.resume(at)
         self.waiting.end(moved=True)
         if self._extras:

@@ -195,6 +195,10 @@ class StackReader:
         kept, self._kept = self._kept, len(self.sites)
         return kept, self.sites[kept:], self.labels, self.cause, self._members[7]
 
+    def retake_all(self) -> None:
+        """Make the next change give the whole stack."""
+        self._kept = 0
+
     def activations(self) -> Iterator[Activation]:
         """The frames that a traceback would show, leaf first. They hold while the thread stands still."""
         address = self._top

@@ -29,6 +29,8 @@ class ThreadStates:
         self.known: dict[int, ThreadState] = {}
         #: The state that last took each interpreter's GIL.
         self.gil_holders: list[int] = []
+        #: For each interpreter, that state and then the int that says whether the GIL is locked.
+        self._gils: list[int] = []
         self._objects, self._runtime = objects, runtime
         self._state = record_at((layout.state_next, "Q"), (layout.state_interp, "Q"), (layout.state_tid, "Q"))
         self._interps: list[int] = []
@@ -45,7 +47,8 @@ class ThreadStates:
         if not words or words[:1] != self._heads[:1]:
             self._find_interpreters()
             return True
-        heads, self.gil_holders = words[: len(self._heads)], words[len(self._heads) :]
+        heads, self._gils = words[: len(self._heads)], words[len(self._heads) :]
+        self.gil_holders = self._gils[::2]
         changed = bool(self._unclaimed) and self._follow_unclaimed()
         if heads != self._heads:
             before, self._heads = self._heads, heads
@@ -55,6 +58,11 @@ class ThreadStates:
                 self._walk(interp, newest, made - before[2 * index + 1] + 1)
             return True
         return changed
+
+    @property
+    def gil_is_locked(self) -> bool:
+        """Any, at the last poll."""
+        return any(word & 0xFFFFFFFF == 1 for word in self._gils[1::2])
 
     def rescan(self) -> None:
         """Make the next poll walk every list in full."""
@@ -83,9 +91,9 @@ class ThreadStates:
         spans = [(runtime + layout.runtime_interpreters, 8)]
         spans += [(interp + layout.interp_threads - 8, 16) for interp in self._interps]
         if layout.runtime_gil_holder is not None:
-            spans.append((runtime + layout.runtime_gil_holder, 8))
+            spans.append((runtime + layout.runtime_gil_holder, 16))
         if layout.interp_gil_holder is not None:
-            spans += [(interp + layout.interp_gil_holder, 8) for interp in self._interps]
+            spans += [(interp + layout.interp_gil_holder, 16) for interp in self._interps]
         self._spans = b"".join(SPAN.pack(*span) for span in spans)
         self._size = sum(size for _, size in spans)
 

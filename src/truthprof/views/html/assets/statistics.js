@@ -41,10 +41,12 @@ function margins(part, whole) {
   const share = Math.min(value / total, 1), spread = share * (1 - share);
   const variance = part[SQUARES] * (1 - share) ** 2 + Math.max(whole[SQUARES] - part[SQUARES], 0) * share ** 2
     + whole[LATE_SQUARES] * spread;
-  const k = (Z ** 2 * (spread > 1e-6 ? variance / spread : whole[SQUARES])) / total ** 2;
+  const squaredWeight = spread > 1e-6 ? variance / spread : whole[SQUARES], k = (Z ** 2 * squaredWeight) / total ** 2;
+  const heavier = ((Z ** 2 * Math.max(whole[SQUARES] - squaredWeight, 0)) / total ** 2) * (1 - share) / 2;
   const centre = share + k / 2, half = Math.sqrt(k * spread + (k * k) / 4);
   const below = Math.max(share - (centre - half) / (1 + k), 0) * total + Math.max(-part[SHIFT], 0);
-  const above = Math.max((centre + half) / (1 + k) - share, 0) * total + Math.max(part[SHIFT], 0);
+  const above = (heavier + Math.hypot((centre + half) / (1 + k) - share, heavier)) * total
+    + Math.max(part[SHIFT], 0);
   return [
     Math.min(Math.hypot(below, part[DOUBT]), value),
     Math.min(Math.hypot(above, whole[DOUBT] - part[DOUBT]), Math.max(total - value, 0)),
