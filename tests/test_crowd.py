@@ -1,5 +1,7 @@
 """Pools whose threads take jobs in turn, so that none is idle and none is busy."""
 
+from itertools import pairwise
+
 import pytest
 
 from truthprof.record.crowd import READING, Crowd
@@ -45,7 +47,9 @@ def test_a_crowd_forms_takes_turns_and_disperses():
     while len(turns) < 200:
         crowd.work += 20 * READING
         turns += crowd.turns(threads)
-    assert turns == [*threads, *threads]
+    assert turns[:100] == turns[100:200]
+    assert sorted(turns[:100]) == [*threads]
+    assert min(abs(one - other) for one, other in pairwise(turns[:100])) > 1
     for _ in range(60):
         crowd.work += 1
         crowd.turns(threads)

@@ -28,11 +28,13 @@ def steps(depth):
             next(steps(depth + 1) for _ in "x")
         elif step == b"c":
             contextvars.Context().run(steps, depth + 1)
+        elif step == b"d":
+            descend(13, depth + 1)
 
-def descend(levels):
-    descend(levels - 1) if levels else steps(1)
+def descend(levels, depth):
+    descend(levels - 1, depth) if levels else steps(depth)
 
-descend(20)
+descend(20, 1)
 """
 
 
@@ -49,7 +51,7 @@ def test_a_glance_notices_every_change_of_the_stack(version):
         try:
             target.stdout.read(1)
             _, task, reader = only_thread(target.pid)
-            for step in chance.choices("mmmrrrabgc", k=60):
+            for step in chance.choices("mmmrrrrabgcd", k=60):
                 # A return and another call between two reads leave all but the caller's instruction as it was.
                 for byte in step + chance.choice(["", "", "a", "b"]) * (step == "r"):
                     os.write(target.stdin.fileno(), byte.encode())

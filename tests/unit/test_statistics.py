@@ -43,6 +43,13 @@ def test_unequal_weights_are_still_covered(share):
     assert stats.binomtest(covered, trials, 0.95).pvalue > 0.001
 
 
+def test_a_part_with_light_samples_may_have_been_missed_by_heavy_ones():
+    place = np.arange(1100)
+    samples = samples_of(np.where(place < 1000, 0.001, 1.0))
+    _, high = interval(samples, place < 500)
+    assert high > stats.binomtest(0, 100).proportion_ci(method="exact").high
+
+
 def test_an_interval_reaches_what_the_punctual_samples_alone_say():
     place = np.arange(10_000)
     late = place < 2000

@@ -1,9 +1,7 @@
 """Decides which of a process's threads need a visit at each tick."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 
 from truthprof.model.vocabulary import State
 from truthprof.record.capture import Capture
@@ -11,22 +9,19 @@ from truthprof.record.contention import Contention
 from truthprof.record.crowd import READING, Crowd
 from truthprof.record.extras import Wishes
 from truthprof.record.messages import Batch, Watch
+from truthprof.record.roster import Roster
 from truthprof.record.schedule import Tick
 from truthprof.record.thread import IDLE_AFTER, Setting, WatchedThread
 from truthprof.target.code import UNREAD_SITE
 from truthprof.target.process import PythonProcess, Thread
-from truthprof.target.procfs import GONE, process_cpu_clock
+from truthprof.target.procfs import GONE
 from truthprof.target.threadstates import RuntimeLost
 
-#: So few idle threads cost less to visit than to park.
-_IDLE_THREADS_WATCHED = 4
 _TIDY_EVERY = 16
 _RESCAN_EVERY, _RESCAN_FOR_EACH_THREAD = 1_000_000_000, 10_000_000
-#: A thread that does this much work unseen while parked is not parked again for a while.
-_MISSED_WORK, _PROBATION = 250_000, 5_000_000_000
 _TICKS_TO_FIND_MAIN_STATE = 50
 _TRIES_TO_NAME, _TRIES_TO_MEET_HOLDER = 8, 3
-_RUNNING, _WAITING = State.RUNNING, State.WAITING
+_RUNNING = State.RUNNING
 
 Elsewhere = list[tuple[int, int, "WatchedProcess", WatchedThread]]
 
@@ -38,21 +33,15 @@ class WatchedProcess:
         self.pid = order.pid
         self.cpu_counted = order.cpu_counted or 0
         self.target = PythonProcess(order.pid, order.runtime)
-        self.watched: dict[int, WatchedThread] = {}
-        self._parked: dict[int, WatchedThread] = {}
-        self._crowd = Crowd()
+        self._roster, self._crowd = Roster(order.pid), Crowd()
+        self.watched, self._parked = self._roster.watched, self._roster.parked
         self._batch, self._numbers = batch, numbers
         self._contention = Contention(order.pid, self.target.locks, batch)
         self._setting = Setting(self.target, capture, batch, self._contention, wishes)
         self._past_counts = order.cpu_counted is not None
         self._ticks = 0
         self._rescan_at = self._tidy_at = 0
-        self._probation: dict[int, int] = {}
         self._names: dict[int, str] = {}
-        self._clock_id = process_cpu_clock(order.pid)
-        self._clock = 0
-        #: The process's CPU time that is not that of the watched threads. If it errs, it is too low.
-        self._clock_base = 0
 
     def visit(self, tick: Tick, elsewhere: Elsewhere) -> None:
         """Sample the threads that we need not move for, and list the others."""
@@ -62,7 +51,7 @@ class WatchedProcess:
                 self._visit_gil_holders(tick)
             elif self._parked:
                 self._wake_gil_holders(tick)
-                self._clock = time.clock_gettime_ns(self._clock_id)
+                self._roster.read_clock()
         for thread in tuple(self.watched.values()):
             if not thread.sampled_in(tick) and (cpu := self.visit_thread(thread, tick, False)) is not None:
                 elsewhere.append((cpu, thread.number, self, thread))
@@ -128,7 +117,7 @@ class WatchedProcess:
         if len(self.target.threads) == 1:
             return runner, None
         # The clock is late for a thread that runs on, but none can do so in Python while this one has the GIL.
-        return (runner, partial(time.clock_gettime_ns, self._clock_id)) if runner.thread.reader.held_gil else None
+        return (runner, self._roster.process_clock) if runner.thread.reader.held_gil else None
 
     def report(self, tick: Tick) -> None:
         """Complete the batch, and make the checks that are too dear for every tick."""
@@ -150,7 +139,7 @@ class WatchedProcess:
         if self._crowd.present:
             self._count_cpu_time(list(self._parked), at)
         for tid in list(self._parked):
-            self._unpark(tid)
+            self._roster.unpark(tid)
         for thread in list(self.watched.values()):
             self._end(thread, at, 0)
 
@@ -167,7 +156,7 @@ class WatchedProcess:
     def _watch(self, thread: Thread, tick: Tick) -> WatchedThread:
         tid = thread.inner_tid
         if tid in self._parked:
-            self._unpark(tid).resume(tick.start)
+            self._roster.unpark(tid).resume(tick.start)
         if known := self.watched.get(tid):
             if known.last:
                 known.last.proof = b""  # Its stack was read through other states.
@@ -185,12 +174,10 @@ class WatchedProcess:
 
     def _end(self, thread: WatchedThread, at: int, last_pause: int) -> None:
         thread.finish(at, last_pause)
-        del self.watched[thread.thread.inner_tid]
-        self._clock_base += _cpu_time(thread)
+        self._roster.remove(thread)
         if thread.thread.inner_tid == self.target.main_tid and thread.last:
             self.cpu_counted = thread.last.cpu_time
         self._names.pop(thread.number, None)
-        self._probation.pop(thread.number, None)
         self.target.remove(thread.thread)
 
     def _name(self, thread: WatchedThread) -> None:
@@ -214,64 +201,40 @@ class WatchedProcess:
             return
         if was_crowded:
             for tid in list(self._parked):  # Each has a last turn.
-                self._unpark(tid)
+                self._roster.unpark(tid)
             for thread in self.watched.values():
                 thread.chased = False
-        if self._parked and self._unexplained_cpu() > 0:
-            self._sweep(tick)
+        if self._parked:
+            looks = self._roster.visit_those_that_ran(lambda thread: self.visit_thread(thread, tick, True), tick.end)
+            self._crowd.work += looks
         if not self._ticks % _TIDY_EVERY:
-            self._park_idle_threads(tick)
+            self._roster.park_idle_threads(tick.end)
 
     def _review_crowd(self, turns: list[int], tick: Tick) -> None:
         for tid in turns:
             if tid in self._parked:
-                self.visit_thread(self._unpark(tid), tick, True)
+                self.visit_thread(self._roster.unpark(tid), tick, True)
         self._count_cpu_time(self._crowd.to_be_counted(self._parked), tick.start)
         for thread in list(self.watched.values()):
             if thread.last and thread.last.state is not _RUNNING:
                 thread.chased &= bool(thread.typical)
                 thread.leave_until_next_turn(tick.end)
-                self._park(thread)
+                self._roster.park(thread)
 
     def _count_cpu_time(self, tids: Iterable[int], at: int) -> None:
         for tid in tids:
-            if thread := self._parked.get(tid):
+            if tid in self._parked:
                 try:
-                    self._clock_base += thread.count_cpu_time(at)
+                    self._roster.count_cpu_time(tid, at)
                 except GONE:
-                    self._end(self._unpark(tid), at, 0)
-
-    def _park_idle_threads(self, tick: Tick) -> None:
-        if len(self.watched) <= _IDLE_THREADS_WATCHED:
-            return
-        idle = [
-            thread
-            for thread in self.watched.values()
-            if thread.idle_ticks >= IDLE_AFTER
-            and thread.last
-            and thread.last.state is _WAITING
-            and self._probation.get(thread.number, 0) < tick.end
-        ]
-        idle.sort(key=lambda thread: -thread.idle_ticks)
-        for thread in idle[:-_IDLE_THREADS_WATCHED]:
-            self._park(thread)
-
-    def _park(self, thread: WatchedThread) -> None:
-        thread.report_clocks()
-        self._parked[thread.thread.inner_tid] = self.watched.pop(thread.thread.inner_tid)
-        self._clock_base += _cpu_time(thread)
-
-    def _unpark(self, tid: int) -> WatchedThread:
-        thread = self.watched[tid] = self._parked.pop(tid)
-        self._clock_base -= _cpu_time(thread)
-        return thread
+                    self._end(self._roster.unpark(tid), at, 0)
 
     def _wake_gil_holders(self, tick: Tick) -> list[WatchedThread]:
         """The CPU clock lags by up to a kernel tick. This does not, and no stack changes without the GIL."""
         states = self.target.states
         tids = [state[2] for address in states.gil_holders if (state := states.known.get(address))]
         for tid in self._parked.keys() & tids:
-            self._unpark(tid).resume(tick.start)
+            self._roster.unpark(tid).resume(tick.start)
         return [self.watched[tid] for tid in tids if tid in self.watched]
 
     def _visit_gil_holders(self, tick: Tick) -> None:
@@ -289,27 +252,4 @@ class WatchedProcess:
         for thread in list(self.watched.values()):
             if thread.chased and thread.typical and not thread.sampled_in(tick):  # It has let go since the last tick.
                 thread.leave_until_next_turn(tick.start)
-                self._park(thread)
-
-    def _unexplained_cpu(self) -> int:
-        return self._clock - self._clock_base - sum([_cpu_time(thread) for thread in self.watched.values()])
-
-    def _sweep(self, tick: Tick) -> None:
-        for tid, thread in reversed(list(self._parked.items())):
-            self._crowd.work += 1
-            with contextlib.suppress(*GONE):
-                if thread.last and thread.thread.task.schedstat() == thread.last.proof:
-                    continue
-            before = _cpu_time(thread)
-            self.visit_thread(self._unpark(tid), tick, True)
-            if _cpu_time(thread) - before > _MISSED_WORK and tid in self.watched:
-                self._probation[thread.number] = tick.end + _PROBATION
-            elif thread.last and thread.last.state is _WAITING:
-                thread.idle_ticks = IDLE_AFTER  # It only polled.
-            if self._unexplained_cpu() <= 0:
-                return
-        self._clock_base += self._unexplained_cpu()  # Threads that have ended used it.
-
-
-def _cpu_time(thread: WatchedThread) -> int:
-    return thread.last.cpu_time if thread.last else 0
+                self._roster.park(thread)

@@ -115,6 +115,8 @@ class WatchedThread:
             paused = self._account(last, seen, tick)
         late = tick.late + seen.held_at - began
         overtaken = late > _USUAL_DELAY and not self.chased and self._began_after_instant(seen, late)
+        if self.unwatched_since and reader.held_gil:  # Whoever has it is sampled at every tick, so stands for no more.
+            self.resume(tick.start)
         kept, sites, labels, cause, step = reader.take_change()
         cause, resource, native = cause if reader.states else _NATIVE, 0, None
         if (waiting := self.waiting).awaited or waiting.granted:
@@ -131,10 +133,8 @@ class WatchedThread:
             if last is not None:
                 extras.note_switches(last, seen)
         self._cause = cause
-        # Whoever has the GIL is sampled at every tick, and so stands for no more than that.
-        start = tick.start if not self.unwatched_since or reader.held_gil else self.unwatched_since
         self._seen_doing = labels, cause, resource, step, native
-        timing = start, tick.end, seen.state, late, paused, overtaken
+        timing = self.unwatched_since or tick.start, tick.end, seen.state, late, paused, overtaken
         self._batch.samples.append((self.number, *timing, kept, sites, *self._seen_doing))
         self._before_last, self.last, self._sampled_until, self._first_look = last, seen, tick.end, b""
         self.idle_ticks, self.unwatched_since, self.ran_since_report = 0, 0, True
@@ -168,6 +168,7 @@ class WatchedThread:
     def slipped_away(self, tick: Tick) -> None:
         """It has ended. If it was there at this tick's instant, its sample is unread, not lost."""
         if self._reader.states and (self._first_look or self.last is None):
+            self.resume(tick.start)
             self._reader.give_up()
             self._add_sample(tick, _RUNNING, _NONE)
             self._sampled_until = tick.end
@@ -203,6 +204,10 @@ class WatchedThread:
         if new:
             self._batch.clocks.append((self.number, new, 0, 0))
         return new
+
+    @property
+    def cpu_time(self) -> int:
+        return self.last.cpu_time if self.last else 0
 
     def sampled_in(self, tick: Tick) -> bool:
         return self._sampled_until == tick.end
