@@ -5,7 +5,7 @@ import shlex
 from typing import Any, NoReturn
 
 from truthprof.errors import TruthprofError
-from truthprof.formats.units import parse_size
+from truthprof.formats.units import parse_bytes
 
 _SWITCHES = ("--native", "--counters", "--heap", "--locks", "--tables", "--calls", "--callers")
 _USAGE = (
@@ -38,7 +38,6 @@ def arguments_from(line: str, name: str) -> dict[str, Any]:
 
 
 def size(text: str) -> int:
-    amount, unit = parse_size(text + "b" * text.isdecimal()) or (0, "")
-    if unit != "bytes":
+    if not (amount := parse_bytes(text)):
         raise ValueError
     return round(amount)

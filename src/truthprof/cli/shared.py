@@ -56,11 +56,9 @@ def unit_size(text: str) -> "tuple[float, Unit]":
 
 
 def byte_size(text: str) -> float:
-    from truthprof.formats.units import parse_size
+    from truthprof.formats.units import parse_bytes
 
-    ending = "b" if text[-1:].isdecimal() else "ib" * text.lower().endswith(("k", "m", "g"))
-    size, unit = parse_size(text + ending) or (0, "")
-    if unit != "bytes":
+    if not (size := parse_bytes(text)):
         raise click.BadParameter(f"{text!r} is not a size, such as 64KiB or 2GB")
     return size
 

@@ -31,5 +31,12 @@ def parse_size(text: str) -> tuple[float, Unit] | None:
     return next(((number * size, "seconds") for size, names in _TIMES.items() if spellings & set(names)), None)
 
 
+def parse_bytes(text: str) -> float | None:
+    """As typed in an option, where `4096` is in bytes and `64k` means 64KiB."""
+    ending = "b" if text[-1:].isdecimal() else "ib" * text.lower().endswith(("k", "m", "g"))
+    size, unit = parse_size(text + ending) or (0, "")
+    return size if unit == "bytes" else None
+
+
 def size_or_count(text: str) -> tuple[float, Unit]:
     return parse_size(text) or (1, "count")

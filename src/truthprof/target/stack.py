@@ -274,28 +274,28 @@ class StackReader:
             (address,) = WORD.unpack_from(data, address - base)
         if not address:
             return False
+        if address == trunk_top:  # A walk is never empty.
+            trunk_top = -1
         if not frames:
             self._top, self._members, self._address = address, members, state[0]
         unpack, size, append = self._frame.unpack_from, self._frame.size, frames.append
-        low = high = 0
         lap_starts = set()  # A cycle must bring one of these round again.
-        while address not in lap_starts and len(frames) < MAX_DEPTH:
+        while address != trunk_top:
+            if address in lap_starts or len(frames) >= MAX_DEPTH:
+                raise Unreadable
             lap_starts.add(address)
+            data, base, low, high = window(address, size)
+            if low <= trunk_top <= high:  # Then one comparison for each frame finds all the ends of a lap.
+                low, high = (trunk_top + 1, high) if trunk_top < address else (low, trunk_top - 1)
             for _ in _LAP:
-                if not low <= address <= high:
-                    data, base, low, high = window(address, size)
-                frame = unpack(data, address - base)
-                append(frame)
-                if (address := frame[1]) == trunk_top:
-                    return True
-                if not address:
-                    if frame[3] in self._root_owners:
-                        return False
-                    break  # Caught while a frame was being linked or unlinked.
-            else:
-                continue
-            break
-        raise Unreadable
+                append(frame := unpack(data, address - base))
+                if not low <= (address := frame[1]) <= high:
+                    break
+            if not address:
+                if frame[3] in self._root_owners:
+                    return False
+                raise Unreadable  # Caught while a frame was being linked or unlinked.
+        return True
 
     def _prepare_glance(self, copy: memoryview, frames: list[RawFrame], trunk: Trunk | None) -> Glance | None:
         """From the copy that the frames were read from, so that equal bytes mean equal frames."""
