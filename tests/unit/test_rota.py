@@ -47,3 +47,11 @@ def test_the_budget_is_kept_and_used(count, cost):
     _, taken = simulate([(0, 5000)] * count, [cost] * count, 5000 if count < 50 else 2000, seed=1)
     allowed = BUDGET * (5000 if count < 50 else 2000) * min(count, 5)
     assert 0.5 * allowed < taken.total() <= allowed + count * (cost[0] + 100 * cost[1])
+
+
+def test_the_first_round_has_a_turn_for_each_however_short_it_is():
+    members = [Member(None, {}) for _ in range(5)]
+    for seed in range(20):
+        rota = Rota(BUDGET, 0.5, random.Random(seed))
+        assert rota.next_slot([]) == []
+        assert Counter(ticket.member for _ in members for ticket in rota.next_slot(members)) == Counter(members)

@@ -49,7 +49,7 @@ class Rota:
         self._budget, self._shortest_round, self._chance = budget, shortest_round, chance
         self._accounts: dict[Member, _Account] = {}
         self._slots: list[list[Ticket]] = []
-        self._slot = 0
+        self._slot = self._rounds = 0
 
     def next_slot(self, members: Collection[Member]) -> list[Ticket]:
         self._slot += 1
@@ -81,6 +81,7 @@ class Rota:
             account.debt += max(unused, 0) * self._budget
         self._slots, self._slot = [[] for _ in range(max(len(members), 1))], 0
         self.slot_length = self._shortest_round * max(1 / len(self._slots), _SHORTEST_SLOT)
+        self._rounds += bool(members)
         for slot, member in enumerate(self._chance.sample(list(members), len(members))):
             self._enter(member, slot)
 
@@ -93,8 +94,8 @@ class Rota:
         allowance = self._budget * self.slot_length * min(own, _BUDGETS_IN_ALL)
         affordable = _HEADROOM * allowance / (1 + max(account.debt, 0) / allowance) / account.cost
         account.debt = max(account.debt, -allowance) - allowance
-        # One that cannot afford a useful turn in each round gets one in some.
-        chance = min(max(affordable / _FEWEST_TICKS, _LEAST_CHANCE), 1)
+        # One that cannot afford a useful turn in each round gets one in some; and in the first, for a brief agent.
+        chance = 1 if self._rounds == 1 else min(max(affordable / _FEWEST_TICKS, _LEAST_CHANCE), 1)
         if self._chance.random() >= chance:
             return None
         ticks = max(min(math.floor(affordable), round(_HIGHEST_RATE * self.slot_length)), _FEWEST_TICKS)

@@ -55,9 +55,9 @@ def _serve(link: Link, options: Options, program: Sequence[str] | int, inheritan
     except TruthprofError as error:
         link.sampler_end.send(Failed(str(error), error.status))
         return
+    name_this_process(OUR_NAME + b"sampler")  # First, or the recorder could take us for a program.
     link.sampler_end.send(Launched(pid))
     inheritance.release()
-    name_this_process(OUR_NAME + b"sampler")
     allow_many_files()
     gc.freeze()
     become_punctual(options.priority)
