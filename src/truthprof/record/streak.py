@@ -11,7 +11,7 @@ from collections.abc import Callable
 from truthprof.model.vocabulary import Cause
 from truthprof.record.capture import Capture, Sighting
 from truthprof.record.schedule import Schedule, Tick
-from truthprof.record.thread import SWITCHES, WatchedThread
+from truthprof.record.thread import WatchedThread
 from truthprof.target.stack import Change
 
 #: A thread that still has the GIL has hardly gone to sleep just now, so the clocks need agree only roughly.
@@ -51,7 +51,6 @@ def follow_streak(
             if (
                 ((instruction := glance()) in sites if glance else reader.read_if_routine(capture.arrived))
                 and (seen := took_over(schedstat(), last, _LEEWAY_WITH_THE_GIL * (reader.cause is _NONE)))
-                and seen.queue_time - last.queue_time < left - last.held_at + SWITCHES
                 and (not process_clock or (process_clock() - seen.cpu_time == others and reader.held_gil))
             ):
                 taken.append((left, last := seen, instruction or reader.take_change()))

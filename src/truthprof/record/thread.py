@@ -18,7 +18,7 @@ from truthprof.target.stack import Change
 #: Ticks without running, after which we stop asking whether a waiting thread has become runnable.
 IDLE_AFTER = 12
 #: What the two switches around a pause add to the time that the sampler can measure itself.
-SWITCHES = 25_000
+_SWITCHES = 25_000
 #: Every sample is about this late. That shifts them all alike, and favours no code.
 _USUAL_DELAY = 50_000
 _RUNNING, _QUEUED, _WAITING = State.RUNNING, State.QUEUED, State.WAITING
@@ -145,9 +145,8 @@ class WatchedThread:
         return None
 
     def _carry_on(self, last: Sighting, tick: Tick) -> bool:
-        """The commonest sample, cut short: a thread that has run all along, but for our last pause."""
-        seen = self._capture.took_over(self._schedstat(), last, 0)
-        if not seen or seen.queue_time - last.queue_time >= tick.previous_pause + SWITCHES:
+        """The commonest sample, cut short: a thread that has run ever since it got its CPU back from us."""
+        if not (seen := self._capture.took_over(self._schedstat(), last, 0)):
             return False
         if whole := self._reader.read(seen.held_at) and self._schedstat() == seen.proof:
             self.add_undisturbed(seen, tick, self._reader.take_change())
@@ -155,12 +154,10 @@ class WatchedThread:
 
     def add_undisturbed(self, seen: Sighting, tick: Tick, change: Change) -> None:
         last = self.last or seen
-        on_cpu, self._disturbances = seen.cpu_time - last.cpu_time, 0
-        self._on_cpu += on_cpu
-        self._stalled += seen.held_at - last.held_at - on_cpu
+        paused, self._disturbances = self._account(last, seen, tick), 0
         kept, sites, labels, self._cause, step = change
         self._batch.samples.append((
-            self.number, tick.start, tick.end, _RUNNING, tick.late, seen.queue_time - last.queue_time, False,
+            self.number, tick.start, tick.end, _RUNNING, tick.late, paused, False,
             kept, sites, labels, self._cause, 0, step, None,
         ))  # fmt: skip
         self._before_last, self.last, self._sampled_until, self.ran_since_report = last, seen, tick.end, True
@@ -284,7 +281,7 @@ class WatchedThread:
         rest = seen.held_at - last.held_at - on_cpu - queued - last.stopped_for
         if last.state is _RUNNING:
             # The kernel counts our pause as time in the queue.
-            paused = queued if queued < tick.previous_pause + SWITCHES else tick.previous_pause
+            paused = queued if queued < tick.previous_pause + _SWITCHES else tick.previous_pause
             if seen.state is _RUNNING and seen.turns == last.turns + 1:
                 # It cannot have slept, so the rest went to interrupts or to the hypervisor.
                 stalled = rest
