@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -119,7 +120,7 @@ def _add(result: Result, profiler: Profiler, played: Round) -> None:
 
 def _next_step(results: list[Result], effort: Effort) -> tuple[Result, float] | None:
     """In case time runs out, the runs that could add a bias to the verdict come first."""
-    proven = {bias for result in results if result.score for bias in result.score.biases}
+    proven = Counter(bias for result in results if result.score for bias in result.score.biases)
     open_cases = [r for r in results if not r.not_applicable and _gravity(r.failures) < _FAILURES_OF_A_CASE]
     open_cases = [r for r in open_cases if len(r.rounds) < effort.runs + _MOST_FOLLOW_UPS]
     open_cases.sort(key=lambda result: (len(result.rounds), -result.suspicion()))
@@ -127,6 +128,8 @@ def _next_step(results: list[Result], effort: Effort) -> tuple[Result, float] | 
     queue = [
         *(result for result in urgent if len(result.rounds) == 1),
         *(result for result in open_cases if not result.rounds and not result.failures),
+        # Two runs can agree by luck, and chance is judged by how they differ.
+        *(r for r in open_cases if len(r.rounds) == 2 and r.score and 1 in map(proven.get, r.score.biases)),
         *urgent,
         *(result for result in open_cases if len(result.rounds) < effort.runs),
         *(result for result in open_cases if result.suspicion() > _WORTH_A_LOOK),
