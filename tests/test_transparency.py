@@ -90,10 +90,13 @@ def test_pickling_spawning_and_other_tools_work(lab, way):
     printed = same_as_alone(
         lab,
         """
-        import cProfile, coverage, multiprocessing, pickle, pstats, threading, time, tracemalloc
+        import cProfile, coverage, multiprocessing, pickle, pstats, sys, threading, time, tracemalloc
         class Point: pass
         def busy(n): return n * n
         def in_a_thread():
+            # cProfile keeps one stack for all threads, and miscounts if another one calls or returns meanwhile.
+            while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "join":
+                time.sleep(0.001)
             with cProfile.Profile() as counted:
                 kept.extend([bytes(10_000_000), *map(busy, range(5000))])
             print([facts[0] for key, facts in pstats.Stats(counted).stats.items() if key[2] == "busy"])
@@ -106,7 +109,7 @@ def test_pickling_spawning_and_other_tools_work(lab, way):
             print(tracemalloc.get_traced_memory()[0] // 1_000_000), tracemalloc.stop()
             with covering.collect():
                 (thread := threading.Thread(target=covered)).start(), thread.join()
-            print(9 in covering.get_data().lines(__file__), len(covering.get_data().measured_files()))
+            print(12 in covering.get_data().lines(__file__), len(covering.get_data().measured_files()))
             with multiprocessing.get_context("spawn").Pool(2) as pool:
                 print(pickle.dumps(Point()), pool.map(busy, range(5)))
         """,
