@@ -94,6 +94,12 @@ def test_many_functions_raise_few_false_alarms(runs):
     assert sum(bool(causes(side(), side())) for _ in range(100)) <= 10
 
 
+def test_what_a_lower_rate_has_missed_is_not_new():
+    chance, shape = np.random.default_rng(4), {"main;long": 1} | {f"main;brief{n}": 0.025 for n in range(12)}
+    pairs = ([[simulate(chance, shape, rate=rate)] for rate in (50, 1000)] for _ in range(100))
+    assert sum(bool(causes(*pair)) for pair in pairs) <= 10
+
+
 def test_a_slowdown_is_found_and_named_once_on_a_machine_that_drifts():
     chance, slower = np.random.default_rng(1), THIRDS | {"main;b;burn": 3.3 * 1.15}
     found = [causes([simulate(chance, THIRDS)], [simulate(chance, slower, chance.normal(1, 0.03))]) for _ in range(100)]

@@ -224,8 +224,9 @@ class _Search:
         if self._times:  # A side with few samples may have none of a thing that is as common there as on the other.
             usual = np.average(table[:, 0], axis=0, weights=[time[CELLS:].sum() for time in self._times])
             least = np.outer(self._steps, usual)
-            variance = np.maximum(table[:, 1], least)
-            table[:, 1] = variance
+        else:  # So may one with a lower rate. At equal rates, the other side's own variance allows for that.
+            least = np.outer(self._steps - self._steps.min(), table[self._steps.argmin(), 0])
+        table[:, 1] = np.maximum(table[:, 1], least)
         table[:, 1] += 2 * self._gaps[:, None] ** 2
         table[:, ::rest] *= table[:, ::rest] > 1e-9 * max(self.totals)  # What rounding leaves of nothing.
         return self._as_sides(np.maximum(table, 0))
