@@ -237,6 +237,7 @@ def test_markup_and_escapes_stay_text(lab, visit):
     assert shown <= table(page).keys()
     assert shown <= set(page.locator("#lanes .name").all_inner_texts())
     assert {f"k{name}={name}" for name in shown} <= set(page.locator("#label option").all_inner_texts())
+    page.locator("#table").get_by_text("<!--", exact=True).click()
     assert "</script><b id=injected>" in page.inner_text(".listing")
     assert page.locator("#injected, img").count() == 0
     assert "\x1b" not in page.inner_text("body")

@@ -78,15 +78,17 @@ def record(lab, way, version, options):
 def test_all_that_goes_with_times_finds_its_part_in_every_place(lab, way, version, capture_mode):
     report, profile = record(lab, way, version, [*TIMED, "--capture", capture_mode])
     assert [(trace["function"], trace["count"]) for trace in report["traces"]] == [("tick", TICKS * len(PLACES))]
+    # A recorder that a busy machine has kept far behind leaves native stacks out, and says so.
+    fell_behind = "only their Python frames" in str(report["trust"])
     for place in PLACES:
         here = profile.label(place=place)
         assert here.focus("^hoard$").total("alloc") == pytest.approx(HOARD, abs=5 * math.sqrt(HOARD * MEAN)), place
         assert here.focus("^touch$").total("page-faults"), place
         assert here.total("rows") == 1000, place
-        assert here.focus("^compress$").focus("deflate").total(), place
+        assert here.focus("^compress$").focus("deflate").total() or (fell_behind and place != "main"), place
         assert here.focus("^hold$").total("lock-blame"), place
         assert "compute(size=7)" in [row.function for row in here.table("args")], place
-    assert profile.label(place="task").focus("deflate").total("task-wall")
+    assert profile.label(place="task").focus("^compress$" if fell_behind else "deflate").total("task-wall")
     assert version == "3.14t" or profile.focus("^hog$").total("gil-blame")
     exported = lab.folder / "alloc.speedscope.json"
     Recording(lab.out).output("export", "--metric", "alloc", "--label", "place=fork", "-o", exported)

@@ -214,6 +214,7 @@ def test_waiting_for_a_cpu_is_told_from_running(lab):
     assert recording.report()["findings"][0]["states"]["queued"] > 0.3
 
 
+@pytest.mark.timed  # On a busy machine it takes too few samples to outweigh one step of the allocator.
 def test_the_recorders_memory_levels_off(lab):
     source = """
         import threading, time, work
