@@ -114,7 +114,8 @@ def test_ctrl_c_on_a_terminal(lab):
 def test_a_killed_recorder_leaves_the_program_running_and_the_file_readable(lab):
     recorder = lab.start_until_ready(*lab.run_command(ENDLESS))
     (program,) = children_of(*children_of(recorder.pid))
-    eventually(lambda: lab.out.stat().st_size > 500 and Recording(lab.out).report()["elapsed"] > 1)
+    eventually(lambda: lab.truthprof("report", lab.out).returncode == 0)
+    eventually(lambda: Recording(lab.out).report()["elapsed"] > 1)
     written = Recording(lab.out).report()["elapsed"]
     recorder.kill()
     recorder.wait()
