@@ -65,5 +65,6 @@ def follow_streak(
         ticks.append(tick := schedule.passed(left, seen.held_at))
         if isinstance(found, int):
             reader.move_to(found)
-        thread.add_undisturbed(seen, tick, reader.take_change() if isinstance(found, int) else found)
+            found = reader.take_change()
+        thread.add_undisturbed(seen, tick, found)
     return ticks, schedule.passed(broken_after, capture.arrived) if broken_after else None
