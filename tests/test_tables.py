@@ -4,7 +4,7 @@ import io
 import sys
 
 import pytest
-from harness import VERSIONS, finish, interpreter
+from harness import VERSIONS, eventually, finish, interpreter
 
 from truthprof.formats.tprof.blocks import read_blocks
 from truthprof.record.table_census import Census
@@ -185,6 +185,26 @@ def test_tables_are_read_from_outside_while_they_change(lab):
     kept = census.kept()
     assert [(table.key_type.name, table.entries) for table in kept if table.has_bad_hashes] == [("Few", 400)]
     assert not census.is_over()
+
+
+def test_a_lucky_estimate_does_not_displace_a_look_that_saw_more(lab):
+    """Among so many of its size, the table is at first found by chance, and then stands for several."""
+    source = """
+    import work
+    crowd = [dict.fromkeys(range(24)) for _ in range(1500)]
+    table = crowd[750]
+    table.clear()
+    for size in 250, 300:
+        table.update((Few(n), n) for n in range(size))
+        work.ready(); work.wait_for_test()
+    """
+    target = lab.target(KEYS + source)
+    census = Census(target.pid, find_runtime(target.pid), lambda pid, address: None)
+    eventually(lambda: census.look(lambda: None) or any(seen.table.has_bad_hashes for seen in census.fullest.tables))
+    print(file=target.stdin, flush=True)
+    target.stdout.readline()
+    census.look(lambda: None)
+    assert [(table.entries, table.chance) for table in census.kept() if table.at_worst] == [(300, 1)]
 
 
 def test_a_program_that_is_killed_has_been_looked_at(lab):

@@ -92,10 +92,9 @@ class Census:
                 seen += [one] if one else []
         gap = max((table.size / chance for table, chance in chances.items() if chance < 1), default=0)
         # The tables that were found say this much more precisely than those that were examined.
-        size = in_all.total()
-        variance = sum((table.size / chance) ** 2 * (1 - chance) for table, chance in found.items())
-        self._most_bytes = max(self._most_bytes, size)
-        if size + _CLEARLY * math.sqrt(variance) >= self._most_bytes:
+        least, most = _bounds([(table.size, chance) for table, chance in found.items()])
+        self._most_bytes = max(self._most_bytes, least)
+        if most >= self._most_bytes:
             self.fullest = Look(at, seen, gap)
         self._keep_notable(seen)
 
@@ -166,11 +165,18 @@ class Census:
                 self._largest[key] = seen
         self._largest = dict(sorted(self._largest.items(), key=lambda item: -item[1].table.size)[:_LARGEST_KEPT])
         for key_type, group in bad.items():
-            # By their keys, which are known well. Choosing by probes would choose the look that overstated them.
-            keys = sum(seen.table.entries / seen.table.chance for seen in group)
+            # By the keys that it surely has. Probes, or an estimate, would choose the look that overstated them.
+            keys, _ = _bounds([(seen.table.entries, seen.table.chance) for seen in group])
             if keys >= self._worst.get(key_type, (0, []))[0]:
                 self._worst[key_type] = keys, group
         self._worst = dict(sorted(self._worst.items(), key=lambda item: -item[1][0])[:_MOST_BAD_TYPES])
+
+
+def _bounds(sampled: list[tuple[int, float]]) -> tuple[float, float]:
+    """Of a sum, from some of its terms and the chances that they had."""
+    total = sum(term / chance for term, chance in sampled)
+    margin = _CLEARLY * math.sqrt(sum((term / chance) ** 2 * (1 - chance) for term, chance in sampled))
+    return max(total - margin, sum(term for term, _ in sampled)), total + margin
 
 
 def _live(reader: TableReader, chances: Mapping[int, float]) -> Iterator[tuple[Table, float]]:
