@@ -101,6 +101,12 @@ def test_callgrind_annotate(lab, recording, exported):
     assert not done.stderr
 
 
+def test_callgrind_annotate_counts_a_root_that_is_also_called(lab):
+    Recording(lab.write("job 30\nmain;job 50\n", "in.folded")).output("export", "-o", lab.folder / "out.callgrind")
+    done = lab.call(program("callgrind_annotate"), "--inclusive=yes", "--auto=no", "out.callgrind")
+    assert re.search(r"^ *80 .*job$", done.stdout, re.MULTILINE), done.stdout
+
+
 @pytest.mark.timed  # The tool gives its own daemon little time to start.
 def test_the_firefox_profiler(lab, recording, exported, tmp_path_factory):
     command = [viewer("bin/node"), viewer("node_modules/.bin/profiler-cli")]

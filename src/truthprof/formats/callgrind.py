@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _TABLES = {"fn": "fn", "cfn": "fn", "jfn": "fn", "ob": "ob", "cob": "ob"} | dict
     ["fl", "fi", "fe", "cfi", "cfl", "jfi"], "fl"
 )
 _UNKNOWN_FILE = "???"
+#: Viewers add up the calls to a function that has any. So where it is also a root, that needs a call too.
+_NO_CALLER = Frame("[no caller]")
 
 
 def recognises(source: Source) -> bool:
@@ -45,11 +48,11 @@ def read(source: Source) -> Profile:
 
 def write(profile: Profile, metric: str) -> Iterator[bytes]:
     """Samples say nothing of how often a function was called, but a call must have a count. It is 1."""
-    frames, unit = profile.frames, profile.units[metric]
+    frames, unit = [*profile.frames, _NO_CALLER], profile.units[metric]  # NO_STACK is the index of the last.
     scale, unit_name = FINE_UNITS[unit]
-    functions = first_of_each((frame.function, frame.file) for frame in frames)
+    functions = first_of_each((frame.function, frame.file) for frame in profile.frames)
     leaves = np.append(profile.stacks.frame + 1, 0)[profile.samples.stack]
-    own = whole_numbers(sum_by(leaves, profile.weights(metric), len(frames) + 1)[1:] * scale)
+    own = whole_numbers(sum_by(leaves, profile.weights(metric), len(frames))[1:] * scale)
     tables: dict[str, Numbering[str]] = defaultdict(Numbering)
 
     def name(kind: str, text: str) -> str:
@@ -59,11 +62,12 @@ def write(profile: Profile, metric: str) -> Iterator[bytes]:
     costs: dict[int, list[tuple[int, int | None, int]]] = defaultdict(list)
     for frame in np.flatnonzero(own).tolist():
         costs[int(functions[frame])].append((frames[frame].line, None, own[frame]))
-    for call in calls_of(profile, metric, functions):
-        if call.site != NO_STACK:
-            costs[int(functions[call.site])].append(
-                (frames[call.site].line, call.callee, round(call.inclusive * scale))
-            )
+    calls = calls_of(profile, metric, functions)
+    called = {call.callee for call in calls if call.site != NO_STACK}
+    for call in calls:
+        if call.site != NO_STACK or call.callee in called:
+            caller = NO_STACK if call.site == NO_STACK else int(functions[call.site])
+            costs[caller].append((frames[call.site].line, call.callee, round(call.inclusive * scale)))
 
     event = re.sub(r"\W", "_", metric, flags=re.ASCII) + ("" if unit == "count" else f"_{unit_name}")
     lines = ["# callgrind format", "version: 1", "creator: truthprof", f"cmd: {printable(profile.title)}"]
@@ -112,14 +116,17 @@ class _Reader:
             self._header.get("creator", "").startswith(("callgrind", "truthprof")) and "totals" not in self._header
         ):
             raise Unreadable("it is truncated")
-        tree = Tree()
+        tree, inclusive = Tree(), [graph.balance() for graph in self._graphs.values()]
         unfolded = [graph.unfold(tree) for graph in self._graphs.values()]
         stacks = np.unique(np.concatenate([np.zeros(0, np.int64), *(ids for ids, _ in unfolded)]))
-        metrics = {}
-        for event, (ids, weights) in zip(self._graphs, unfolded, strict=True):
+        frames, metrics, stated = list(self._draft.frames), {}, {}
+        first_frames = np.unique(first_of_each(frame.function_key for frame in frames)).tolist()
+        functions: dict[Hashable, int] = {(frames[first].function, frames[first].file): first for first in first_frames}
+        for event, (ids, weights), totals in zip(self._graphs, unfolded, inclusive, strict=True):
             metric, size, unit = self._meaning(event)
             metrics[metric] = Metric(unit, sum_by(ids, weights * size, len(tree))[stacks])
-        return self._draft.finish(tree.stacks(), stacks, metrics, estimated=True)
+            stated[metric] = {functions[function]: total * size for function, total in totals.items() if total}
+        return replace(self._draft.finish(tree.stacks(), stacks, metrics, estimated=True), stated=stated)
 
     def _take_header(self, line: str) -> None:
         if not (found := _HEADER.match(line)):

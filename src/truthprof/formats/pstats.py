@@ -15,7 +15,7 @@ from truthprof.formats.draft import Draft, Metric
 from truthprof.formats.outline import require_seconds
 from truthprof.formats.source import Source, Unreadable
 from truthprof.model.arrays import first_of_each
-from truthprof.model.callgraph import CallGraph, calls_of
+from truthprof.model.callgraph import ROUNDING, CallGraph, calls_of
 from truthprof.model.profile import Frame, Profile
 from truthprof.model.stacks import NO_STACK, Tree
 
@@ -74,7 +74,7 @@ def read(source: Source) -> Profile:
             time, calls_left = time * (caller != key), calls_left - count
             time_left -= time
             unaccounted[caller] -= time
-        times.add_entry(key, time_left if time_left > 1e-6 * totals.inclusive else 0)
+        times.add_entry(key, time_left if time_left > ROUNDING * totals.inclusive else 0)
         calls.add_entry(key, calls_left)
         unaccounted[key] += totals.inclusive - totals.own
 

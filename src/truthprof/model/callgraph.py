@@ -3,7 +3,7 @@
 import math
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import accumulate, count
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ _MOST_PATHS = 400_000
 _ALWAYS_FOLLOWED = 4
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _OUTSIDE = None
+#: A share of a function's weight that the rounding in a file may explain.
+ROUNDING = 1e-6
 
 
 class Call(NamedTuple):
@@ -47,6 +49,8 @@ class CallGraph:
     def __init__(self) -> None:
         self._own: dict[Hashable, dict[int, float]] = defaultdict(lambda: defaultdict(float))
         self._calls: dict[Hashable, dict[tuple[int, Hashable], float]] = defaultdict(lambda: defaultdict(float))
+        #: By function, with the calls that weigh nothing: a file gives those that close a cycle no weight.
+        self._callers: dict[Hashable, list[Hashable]] = defaultdict(list)
         self._offsets = (step * _GOLDEN % 1 for step in count(1))
 
     def add_own(self, function: Hashable, frame: int, weight: float) -> None:
@@ -54,12 +58,31 @@ class CallGraph:
             self._own[function][frame] += weight
 
     def add_call(self, caller: Hashable, site: int, callee: Hashable, weight: float) -> None:
+        self._callers[callee].append(caller)
         if weight > 0 and caller != callee:
             self._calls[caller][site, callee] += weight
 
     def add_entry(self, function: Hashable, weight: float) -> None:
         """For calls from outside. A function that nothing calls needs none."""
         self.add_call(_OUTSIDE, NO_STACK, function, weight)
+
+    def balance(self) -> dict[Hashable, float]:
+        """For a file that lists neither entries nor totals: adds the entries, and gives the inclusive weights.
+
+        Outside cycles, a function weighs as much as it and its calls do. What no caller accounts for is an entry.
+        """
+        received: dict[Hashable, float] = defaultdict(float)
+        for calls in self._calls.values():
+            for (_, callee), weight in calls.items():
+                received[callee] += weight
+        inclusive = {
+            function: sum(self._own[function].values()) + sum(self._calls.get(function, {}).values())
+            for function in self._outside_cycles()
+        }
+        for function, weight in inclusive.items():
+            if weight - received[function] > ROUNDING * weight:
+                self.add_entry(function, weight - received[function])
+        return inclusive
 
     def unfold(self, tree: Tree) -> tuple[Ids, Floats]:
         """Stacks and their weights. Every function's own weight, and so the total, is kept exactly."""
@@ -107,6 +130,17 @@ class CallGraph:
         for pick in range(picks):
             yield stacks[bisect(running, (pick + offset) / picks * running[-1], hi=len(stacks) - 1)], 1 / picks
 
+    def _outside_cycles(self) -> Iterator[Hashable]:
+        """Kosaraju's search for strongly connected parts. Calling itself does not put a function in a cycle."""
+        callees: dict[Hashable, list[Hashable]] = defaultdict(list)
+        for callee, callers in self._callers.items():
+            for caller in callers:
+                callees[caller].append(callee)
+        seen: set[Hashable] = set()
+        for function in _finishing_order([*self._own, *callees], callees.__getitem__, set())[::-1]:
+            if len(_finishing_order([function], lambda callee: self._callers.get(callee, ()), seen)) == 1:
+                yield function
+
     def _callers_first(self) -> list[Hashable]:
         """A depth-first search, heaviest call first, so that it is the light calls that close cycles."""
 
@@ -116,15 +150,21 @@ class CallGraph:
 
         called = {callee for calls in self._calls.values() for _, callee in calls}
         others = sorted(dict.fromkeys([*self._calls, *self._own]), key=called.__contains__)
-        finished: list[Hashable] = []
-        seen: set[Hashable] = {_OUTSIDE}
-        path: list[tuple[Hashable, Iterator[Hashable]]] = [(_OUTSIDE, iter([*callees(_OUTSIDE), *others]))]
-        while path:
-            for callee in path[-1][1]:
-                if callee not in seen:
-                    seen.add(callee)
-                    path.append((callee, callees(callee)))
-                    break
-            else:
-                finished.append(path.pop()[0])
-        return finished[::-1]
+        return [_OUTSIDE, *_finishing_order([*callees(_OUTSIDE), *others], callees, {_OUTSIDE})[::-1]]
+
+
+def _finishing_order(
+    starts: Iterable[Hashable], following: Callable[[Hashable], Iterable[Hashable]], seen: set[Hashable]
+) -> list[Hashable]:
+    """Of a depth-first search that passes over what it has `seen`."""
+    finished: list[Hashable] = []
+    path: list[tuple[Hashable, Iterator[Hashable]]] = [(None, iter(starts))]
+    while path:
+        for node in path[-1][1]:
+            if node not in seen:
+                seen.add(node)
+                path.append((node, iter(following(node))))
+                break
+        else:
+            finished.append(path.pop()[0])
+    return finished[:-1]

@@ -177,8 +177,8 @@ class Profile:
     units: Mapping[str, Unit]
     provenance: Provenance
     known: Known
-    #: By metric and frame, a function's inclusive weight as the source states it. Estimated paths cannot give it
-    #: where calls form cycles. It holds only while every sample keeps its stack.
+    #: By metric and its first frame, a function's inclusive weight as the source states it. Estimated paths cannot
+    #: give it where calls form cycles. It holds only while every sample keeps its stack.
     stated: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
     #: The first is empty.
     label_sets: tuple[LabelSet, ...] = ({},)
