@@ -75,6 +75,26 @@ def test_many_brief_threads_add_up(lab, python):
     recording.assert_matches(recording.told)
 
 
+def test_a_thread_is_found_although_the_one_before_it_lived_between_two_samples(lab, python):
+    """As in a server with a thread for each request. Each state is seen before its thread starts, at one address."""
+    source = """
+        import _thread, os, time, work
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        def brief(): pass
+        def slow(): time.sleep(0.04)
+        for job in [brief, slow] * 20:
+            (done := _thread.allocate_lock()).acquire()
+            _thread.start_new_thread(lambda: (work.timed(job), done.release()), ())
+            work.spin(0.001); done.acquire(); time.sleep(0.002)
+        work.tell(work.spent)
+    """
+    recording = lab.profile(source, "--rate", 1000, python=python)
+    # The sampler can miss a whole thread only by being held up for as long.
+    excused = int(recording.report()["trust"]["missed"] / 0.03)
+    assert len(recording.report("--by", "thread", "--focus", "^slow$")["rows"]) >= 20 - excused
+
+
 @pytest.mark.parametrize("version", ["3.14", "3.15"])
 def test_a_subinterpreter_is_sampled_beside_the_main_one(lab, version):
     recording = lab.profile(

@@ -1,7 +1,5 @@
 """Keeps track of which thread each of a runtime's thread states belongs to."""
 
-import contextlib
-
 from truthprof.target.layout import record_at
 from truthprof.target.locate import Runtime
 from truthprof.target.memory import SPAN, Unreadable
@@ -123,12 +121,17 @@ class ThreadStates:
         changed = False
         for address in list(self._unclaimed):
             polls_left = self._unclaimed.pop(address)
-            with contextlib.suppress(Unreadable):
-                state = address, *self._objects.members(self._state, address)[1:]
-                if state == self.known.get(address):
-                    if polls_left:
-                        self._unclaimed[address] = polls_left - 1
-                elif state[1] in self._interps:
-                    self.known[address] = address, state[1], state[2]
-                    changed = True
+            try:
+                _, interp, tid = self._objects.members(self._state, address)
+            except Unreadable:
+                interp = tid = 0
+            if (address, interp, tid) == self.known.get(address):
+                if polls_left:
+                    self._unclaimed[address] = polls_left - 1
+                continue
+            changed = True
+            if interp in self._interps:
+                self.known[address] = address, interp, tid
+            else:  # Its thread has come and gone. The next may get a state at the same address, and must seem new.
+                self.known.pop(address, None)
         return changed
