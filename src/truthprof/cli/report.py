@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from truthprof.cli.page import PageCommand, html_option, most_samples, page_beside, write_page
-from truthprof.cli.shared import FILE, load_filtered, load_selection, selection_options
+from truthprof.cli.shared import FILE, is_filtered, load_filtered, load_selection, selection_options
 from truthprof.errors import TruthprofError
 from truthprof.model.vocabulary import Grouping
 from truthprof.views.console import next_step, open_console
@@ -52,14 +52,13 @@ def report(
     from truthprof.views.findings import FINDINGS_SHOWN
 
     # A filter may leave so little that every sample counts.
-    is_filtered = any(value for name, value in selection.items() if name != "metric") or selection["until"] == 0
-    if not (as_json or by or is_filtered):
+    if not (as_json or by or is_filtered(selection)):
         selection["most_samples"] = most_samples(html)
     files = [file, other] if other else [file]
     if other:
         profile, metric = _load_joined(files, **selection)
     else:
-        profile, metric = (load_selection if is_filtered else _load_whole)(file, **selection)
+        profile, metric = load_selection(file, shows_traces=True, **selection)
     if html is not None:
         from truthprof.views.html.report import render_report
 
@@ -85,15 +84,6 @@ def report(
         show_table(open_console(), tally, by, rows)
     else:
         show_first_screen(open_console(), tally, limit, None if other else next_step(file))
-
-
-def _load_whole(file: Path, metric: str | None, **filters: Any) -> "tuple[Profile, str]":
-    """A block may be too short for any sample, and still have its traced calls to show."""
-    profile = load_filtered(file, **filters)
-    metric = metric or profile.default_metric
-    if not (profile.total(metric) or profile.total(profile.default_metric) or profile.traces):
-        raise TruthprofError(f"no sample in {file} has any weight: what was recorded ended before the first one")
-    return profile, metric
 
 
 def _load_joined(files: list[Path], metric: str | None, **filters: Any) -> "tuple[Profile, str]":

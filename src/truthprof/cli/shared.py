@@ -186,11 +186,20 @@ def load_filtered(
     return profile
 
 
-def load_selection(file: Path, metric: str | None, **filters: Any) -> "tuple[Profile, str]":
+def is_filtered(selection: dict[str, Any]) -> bool:
+    chosen = [value for name, value in selection.items() if name not in ("metric", "most_samples")]
+    return any(chosen) or selection["until"] == 0
+
+
+def load_selection(file: Path, metric: str | None, shows_traces: bool = False, **filters: Any) -> "tuple[Profile, str]":
     profile = load_filtered(file, **filters)
     metric = metric or profile.default_metric
-    if not (profile.total(metric) or profile.total(profile.default_metric)):
+    if profile.total(metric) or profile.total(profile.default_metric):
+        return profile, metric
+    if is_filtered(filters):
         raise TruthprofError(f"no sample in {file} passes the filters")
+    if not (shows_traces and profile.traces):  # A block may be too short for any sample, and still have traced calls.
+        raise TruthprofError(f"no sample in {file} has any weight: what was recorded ended before the first one")
     return profile, metric
 
 
