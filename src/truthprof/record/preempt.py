@@ -25,6 +25,13 @@ def refuse_real_time(task: Task) -> None:
         raise cannot_preempt(f"thread {task.tid} has real-time priority")
 
 
+def _unexplained(last: Sighting, seen: Sighting) -> int:
+    """The time between two sightings on one CPU for which the thread neither ran nor queued."""
+    if last.cpu != seen.cpu:
+        return _UNKNOWN
+    return abs(seen.held_at - last.held_at - seen.cpu_time + last.cpu_time - seen.queue_time + last.queue_time)
+
+
 class Preemption:
     """A thread stood still if it was asleep or on our CPU, between two equal readings of its schedstat.
 
@@ -42,10 +49,8 @@ class Preemption:
     def took_over(self, schedstat: bytes, last: Sighting, leeway: int) -> Sighting | None:
         """One reading proves it: had the thread got a CPU since we took this one, that would be a second turn."""
         cpu_time, queue_time, turns = map(int, schedstat.split())
-        unexplained = self.arrived - last.held_at - cpu_time + last.cpu_time - queue_time + last.queue_time
-        if turns == last.turns + 1 and abs(unexplained) <= _AGREEMENT + leeway and last.cpu == self.cpu:
-            return Sighting(_RUNNING, schedstat, cpu_time, queue_time, turns, self.cpu, self.arrived)
-        return None
+        seen = Sighting(_RUNNING, schedstat, cpu_time, queue_time, turns, self.cpu, self.arrived)
+        return seen if turns == last.turns + 1 and _unexplained(last, seen) <= _AGREEMENT + leeway else None
 
     def observe(self, task: Task, schedstat: bytes, last: Sighting | None, read: Read, follow: bool) -> Sighting | int:
         nudges = 0
@@ -53,10 +58,7 @@ class Preemption:
             seen = sighting_from(schedstat, _RUNNING, self.cpu, self.arrived)
             # If running and queueing account for all its time up to our arrival, it is we who took its CPU.
             # That is the usual case, and spares the dearer question of where the thread is.
-            unexplained = _UNKNOWN
-            if last is not None and last.state is _RUNNING and last.cpu == self.cpu:
-                accounted = seen.cpu_time - last.cpu_time + seen.queue_time - last.queue_time
-                unexplained = abs(seen.held_at - last.held_at - accounted)
+            unexplained = _unexplained(last, seen) if last and last.state is _RUNNING else _UNKNOWN
             if unexplained > _AGREEMENT:
                 runnable, cpu, real_time = task.placement()
                 if not runnable:
