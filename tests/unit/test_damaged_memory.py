@@ -8,6 +8,7 @@ import time
 from array import array
 
 import pytest
+from harness import eventually
 
 import truthprof
 from truthprof.model.vocabulary import UNREAD
@@ -116,15 +117,22 @@ def test_garbage_in_tasks_labels_and_locks_never_raises(rate):
     async def main():
         waiting = asyncio.gather(*(asyncio.sleep(100) for _ in range(5)), return_exceptions=True)
         await asyncio.sleep(0)
-        states.poll()
-        reader.states = [state for state in states.known.values() if state[2] == threading.get_native_id()]
         with lock, truthprof.label(a=1):
-            assert (whole := look()) == (5, "\0a=1\0", True)
-            memory.rate = rate
-            assert {look() for _ in range(300)} != {whole}
+            inside.set()
+            gate.acquire()
         waiting.cancel()
 
-    asyncio.run(main())
+    inside, gate, thread = threading.Event(), threading.Lock(), threading.Thread(target=lambda: asyncio.run(main()))
+    with gate:
+        thread.start()
+        inside.wait()
+        states.poll()
+        reader.states = [state for state in states.known.values() if state[2] == thread.native_id]
+        whole = 5, "\0a=1\0", True
+        eventually(lambda: look() == whole)
+        memory.rate = rate
+        assert {look() for _ in range(300)} != {whole}
+    thread.join()
 
 
 def test_a_class_without_bases_is_unreadable():

@@ -64,7 +64,7 @@ NOBODY = -1
 
 #: Thread, start, end, state, lateness, our pauses of the thread since its last sample, whether it began
 #: to run only after the instant, how many sites of the last stack remain, the sites that follow them, and labels;
-#: the cause, the lock or GIL that it waits for, its `StackReader.step`, and its native stack.
+#: the cause, the lock or GIL that it waits for, the step of its event loop, and its native stack.
 Sample = tuple[int, int, int, int, int, int, bool, int, list[Site | None], str, int, int, int, NativeStack | None]
 
 

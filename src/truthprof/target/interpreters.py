@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from truthprof.target.memory import SPAN
 from truthprof.target.objects import Objects
-from truthprof.target.trunk import RawFrame
+from truthprof.target.walker import RawFrame
 
 #: Before 3.15, the counts of collections lie just before the flag. They tell one collection from the next.
 _STATISTICS = 72

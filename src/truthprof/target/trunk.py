@@ -2,9 +2,7 @@
 
 from truthprof.target.memory import SPAN
 from truthprof.target.mirror import PAGE_BITS, Mirror
-
-#: Reference to the code, address of the caller's frame, address of the instruction, owner.
-RawFrame = tuple[int, int, int, int]
+from truthprof.target.walker import RawFrame
 
 
 class Trunk:
