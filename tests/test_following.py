@@ -4,7 +4,7 @@ import shutil
 import sys
 
 import pytest
-from harness import FIRST_PATCHES, ROOT, VERSIONS, interpreter, need
+from harness import FIRST_PATCHES, ROOT, VERSIONS, interpreter, need, program
 
 
 def pids_in(recording, function):
@@ -93,6 +93,26 @@ def test_a_thread_is_found_although_the_one_before_it_lived_between_two_samples(
     # The sampler can miss a whole thread only by being held up for as long.
     excused = int(recording.report()["trust"]["missed"] / 0.03)
     assert len(recording.report("--by", "thread", "--focus", "^slow$")["rows"]) >= 20 - excused
+
+
+def test_threads_that_c_code_starts_while_the_only_other_sleeps(lab):
+    source = """
+        import ctypes, os, time, work
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+        libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+        def nap(): time.sleep(0.008)
+        call_back = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: work.timed(nap))
+        compiled = ctypes.CDLL("./later.so").later
+        for _ in range(80):
+            libc.pthread_create(ctypes.byref(thread), None, compiled, call_back)
+            libc.pthread_join(thread, None)
+            time.sleep(0.002)
+        work.tell(work.spent)
+    """
+    later = lab.write("#include <unistd.h>\nvoid later(void (*then)(void *)) { usleep(2000); then(0); }", "later.c")
+    assert lab.call(program("gcc"), "-shared", "-fPIC", "-o", "later.so", later).returncode == 0
+    recording = lab.profile(source)
+    recording.assert_matches(recording.told)
 
 
 @pytest.mark.parametrize("version", ["3.14", "3.15"])

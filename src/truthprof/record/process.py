@@ -89,8 +89,9 @@ class WatchedProcess:
                 reader.stale = None
                 self.target.states.rescan()
                 outdated = True
-            elif len(self.target.threads) == 1 and (reader.has_younger or not reader.states):
-                outdated = True
+            elif len(self.target.threads) == 1:
+                # A thread that C code has started makes its own state, maybe once this one is asleep and unread.
+                outdated |= reader.has_younger or not reader.states or 0 < thread.idle_ticks < _TIDY_EVERY
         if self._parked or len(self.watched) > 1:
             self._review_others(tick)
         if tick.end >= self._tidy_at:
