@@ -4,7 +4,7 @@ import shutil
 import sys
 
 import pytest
-from harness import FIRST_PATCHES, ROOT, VERSIONS, interpreter, need, program
+from harness import FIRST_PATCHES, ROOT, VERSIONS, eventually, finish, interpreter, need, program
 
 
 def pids_in(recording, function):
@@ -113,6 +113,18 @@ def test_threads_that_c_code_starts_while_the_only_other_sleeps(lab):
     assert lab.call(program("gcc"), "-shared", "-fPIC", "-o", "later.so", later).returncode == 0
     recording = lab.profile(source)
     recording.assert_matches(recording.told)
+
+
+def test_a_process_that_outlives_its_main_thread_is_not_dropped_in_silence(lab):
+    source = """
+        import ctypes, os, threading, time, work
+        threading.Thread(target=lambda: (work.wait_for_test(), os._exit(0))).start()
+        time.sleep(0.3); work.ready()
+        ctypes.CDLL(None).pthread_exit(None)
+    """
+    recorder = lab.start_until_ready(*lab.run_command(source))
+    eventually(lambda: "its main thread has ended" in lab.truthprof("report", lab.out).stdout)
+    assert "its main thread has ended" in lab.recorded(finish(recorder, "\n")).done.stderr
 
 
 @pytest.mark.parametrize("version", ["3.14", "3.15"])

@@ -10,7 +10,7 @@ from truthprof.record.kernel import OUR_NAME
 from truthprof.record.messages import Dropped, Watch
 from truthprof.record.sampler import describe_failure
 from truthprof.target.locate import find_runtime
-from truthprof.target.procfs import GONE, Listing, read_stat
+from truthprof.target.procfs import GONE, Listing, list_ids, read_stat
 
 #: A process is searched for an interpreter again after this share of the time since its last exec.
 _BACK_OFF, _LONGEST_BACK_OFF = 1 / 8, 1.0
@@ -90,6 +90,8 @@ class Family:
         if now < candidate.search_at:
             return None
         candidate.search_at = now + min((now - candidate.since) * _BACK_OFF, _LONGEST_BACK_OFF)
+        if stat.zombie and now > candidate.since + _LONGEST_BACK_OFF and _runs_on(pid):
+            return Dropped(pid, 0, "its main thread has ended, so its memory cannot be read by its id")
         try:
             runtime = find_runtime(pid, self._usual_address)
         except (OSError, TruthprofError) as failure:
@@ -105,3 +107,10 @@ class Family:
             return None
         self._usual_address = runtime.address  # Forked children have theirs in the same place.
         return Watch(pid, runtime, candidate.cpu_counted)
+
+
+def _runs_on(pid: int) -> bool:
+    """Whether a thread still has a stack. One that frees a large process's memory at its end has none."""
+    with contextlib.suppress(*GONE):
+        return any(read_stat(tid).image[1] != b"0" for tid in list_ids(f"/proc/{pid}/task"))
+    return False
