@@ -78,7 +78,7 @@ _SCALENE = {
             "functions": [{"lineno": 1, "line": "main"}],
         }
     },
-    "stacks": [[["a.py <module>:9;", "a.py main:3;"], {"count": 4}]],
+    "stacks": [[["a.py <module>:9;", "a.py main:3;"], {"count": 4, "cpu_samples": 0.5}]],
 }
 
 

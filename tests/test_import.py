@@ -13,8 +13,8 @@ APP = """
 import json, time
 
 def spin(seconds):
-    end = time.perf_counter() + seconds
-    while time.perf_counter() < end:
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
         for _ in range(1000): pass
 
 def one():
@@ -59,7 +59,8 @@ def test_a_python_profilers_file(lab, tool):
     report, seen = recording.report(), recording.seconds()
     assert (report["trust"]["capture"], report["unit"], report["trust"]["paths"]) == (format, unit, paths)
     # The slowest of them takes 120 samples, for which five standard errors are 0.22.
-    assert seen["one"] / (seen["one"] + seen["two"]) == pytest.approx(truth["one"] / sum(truth.values()), abs=0.22)
+    share = 1 / 3 if format == "Scalene" else truth["one"] / sum(truth.values())  # It alone goes by CPU time.
+    assert seen["one"] / (seen["one"] + seen["two"]) == pytest.approx(share, abs=0.22)
     assert seen["spin"] == pytest.approx(seen["one"] + seen["two"], rel=0.1)
     if unit == "seconds":  # A wrong unit would be off by a thousand. A busy machine makes samplers miss some time.
         assert 0.2 < seen["spin"] / sum(truth.values()) < 2
@@ -72,6 +73,14 @@ def test_a_python_profilers_file(lab, tool):
     packed = lab.folder / "packed"
     packed.write_bytes(gzip.compress(recording.path.read_bytes()))
     assert Recording(packed).report() == report
+
+
+def test_scalenes_stacks_weigh_by_their_time_and_not_by_their_count(lab):
+    seen = {"few": {"count": 1, "cpu_samples": 0.75}, "many": {"count": 9, "cpu_samples": 0.25}}
+    stacks = [[[f"a.py {caller}:9;", "a.py f:3;"], figures] for caller, figures in seen.items()]
+    module = {"lines": [{"lineno": 3, "line": "work()", "n_cpu_percent_python": 100}]}
+    file = lab.write(json.dumps({"elapsed_time_sec": 4, "files": {"a.py": module}, "stacks": stacks}), "out.json")
+    assert Recording(file).seconds() == pytest.approx({"f": 4, "few": 3, "many": 1})
 
 
 def test_pstats_figures_are_kept(lab):

@@ -16,7 +16,7 @@ _STACK_FRAME = re.compile(r"(?P<file>.*) (?P<function>[^ ]+):(?P<line>\d{1,9});?
 _ESCAPED = re.compile(r"\\u00(26|3c|3e)")
 #: A row takes as much memory as so many frames.
 _ROW_IN_FRAMES = 20
-#: Ways to reach a line: the callers' frames, the function's name, and how often that was seen.
+#: Ways to reach a line: the callers' frames, the function's name, and the weight of that.
 _Ways = list[tuple[list[int], str, float]]
 
 
@@ -39,6 +39,8 @@ class _Module(msgspec.Struct):
 
 class _Seen(msgspec.Struct):
     count: float
+    #: A share of the CPU time. It says more than the count, since a sample that is put off stands for longer.
+    cpu_samples: float | None = None
 
 
 class _File(msgspec.Struct):
@@ -64,8 +66,9 @@ def read(source: Source) -> Profile:
     ending_at: dict[tuple[str, int], _Ways] = defaultdict(list)
     for names, seen in file.stacks:
         parts = [(f["function"], f["file"], int(f["line"])) for f in map(_STACK_FRAME.fullmatch, names) if f]
-        if parts and seen.count > 0:
-            ending_at[parts[-1][1:]].append(([frame(*part) for part in parts[:-1]], parts[-1][0], seen.count))
+        weight = seen.count if seen.cpu_samples is None else seen.cpu_samples
+        if parts and weight > 0:
+            ending_at[parts[-1][1:]].append(([frame(*part) for part in parts[:-1]], parts[-1][0], weight))
 
     rows: list[list[float]] = []
     for path, module in file.files.items():
@@ -87,10 +90,10 @@ def read(source: Source) -> Profile:
                     or [([], function, 1)]
                 )
                 paths.check_room_for(_ROW_IN_FRAMES * len(rows) + sum(len(callers) for callers, _, _ in ways))
-                whole = sum(count for _, _, count in ways)
-                for callers, name, count in ways:
+                whole = sum(weight for _, _, weight in ways)
+                for callers, name, weight in ways:
                     paths.add([*callers, frame(name, path, entry.lineno)])
-                    rows.append([amount * count / whole for amount in amounts])
+                    rows.append([amount * weight / whole for amount in amounts])
     wall, on_cpu, memory = np.array(rows).reshape(-1, 3).T
     metrics = {"wall": Metric("seconds", wall), "cpu": Metric("seconds", on_cpu)}
     metrics |= {"memory": Metric("bytes", memory)} if memory.any() else {}
