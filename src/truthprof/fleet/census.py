@@ -13,7 +13,7 @@ from truthprof.errors import TruthprofError
 from truthprof.fleet.identity import cgroups_of, command_of, identify
 from truthprof.record.kernel import OUR_NAME
 from truthprof.record.messages import Watch
-from truthprof.record.sampler import describe_failure
+from truthprof.target.access import describe_failure
 from truthprof.target.locate import find_runtime
 from truthprof.target.procfs import GONE, Listing, ProcessStat, read_stat, seconds_since_boot
 

@@ -2,10 +2,6 @@
 
 from enum import IntEnum
 
-import numpy as np
-
-from truthprof.model.arrays import Ids
-from truthprof.model.profile import Samples
 from truthprof.model.vocabulary import Cause, State
 
 
@@ -50,11 +46,3 @@ def activity_of(state: State, cause: Cause) -> Activity:
     if state is State.RUNNING:
         return Activity.GC if cause is Cause.GC else Activity.RUNNING
     return Activity.CPU if state is State.QUEUED else _WAITS.get(cause, Activity.WAITING)
-
-
-_TABLE = np.array([activity_of(state, cause) for state in State for cause in Cause], np.int64)
-
-
-def activities(samples: Samples) -> Ids:
-    found: Ids = _TABLE[samples.state * len(Cause) + samples.cause]
-    return found

@@ -7,18 +7,20 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from truthprof.errors import TruthprofError
+from truthprof.model.activity import activity_of
 from truthprof.model.arrays import Flags, Floats, Ids, constant, is_constant, joined, sum_by, taken
 from truthprof.model.hash_tables import SampledTable
 from truthprof.model.heap import Heap
 from truthprof.model.stacks import NO_STACK, Stacks, look_up
 from truthprof.model.traces import Trace
-from truthprof.model.vocabulary import Unit
+from truthprof.model.vocabulary import Cause, State, Unit
 
 #: A sample taken more than this many seconds after its instant is late.
 LATE = 200e-6
 NO_JOB = NO_BLOCK = -1
 CELLS = 16
 LabelSet = Mapping[str, str]
+_ACTIVITIES = np.array([activity_of(state, cause) for state in State for cause in Cause], np.int64)
 
 
 class Frame(NamedTuple):
@@ -83,6 +85,10 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.stack)
+
+    def activities(self) -> Ids:
+        found: Ids = _ACTIVITIES[self.state * len(Cause) + self.cause]
+        return found
 
     def select(self, rows: Flags | Ids) -> "Samples":
         chosen = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from truthprof.errors import TruthprofError
-from truthprof.model.activity import NAMES, Activity, activities
+from truthprof.model.activity import NAMES, Activity
 from truthprof.model.arrays import Flags, Floats, Ids, first_of_each, sum_by
 from truthprof.model.idleness import idle_rows, idle_threads
 from truthprof.model.profile import CELLS, Frame, Profile, Thread
@@ -123,7 +123,7 @@ class Tally:
         samples, provenance = self.profile.samples, self.profile.provenance
         if not self.profile.known.quality:
             raise TruthprofError(f"this {provenance.capture} file does not say what state its samples were in")
-        doing = activities(samples)
+        doing = samples.activities()
         estimates = self._estimates(lambda values: sum_by(doing, values * (samples.stack >= 0), len(Activity)))
         return [
             Row(NAMES[Activity(key)], "", 0, found.value, found)

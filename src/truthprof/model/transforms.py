@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from truthprof.errors import TruthprofError
-from truthprof.model.activity import NAMES, Activity, activities
+from truthprof.model.activity import NAMES, Activity
 from truthprof.model.arrays import Flags, Ids, divide, first_of_each
 from truthprof.model.profile import Frame, LabelSet, Profile, Samples, Thread
 from truthprof.model.stacks import DROPPED, NO_STACK
@@ -132,7 +132,7 @@ def label_states(profile: Profile) -> Profile:
     if not profile.known.quality or any(THREAD_STATE in labels for labels in profile.label_sets):
         return profile
     sets = profile.label_sets
-    key = profile.samples.labels * len(Activity) + activities(profile.samples)
+    key = profile.samples.labels * len(Activity) + profile.samples.activities()
     used = np.bincount(key) > 0
     pairs = (divmod(number, len(Activity)) for number in np.flatnonzero(used).tolist())
     added = [{**sets[old], THREAD_STATE: NAMES[Activity(activity)]} for old, activity in pairs]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from truthprof.errors import TruthprofError
 from truthprof.record.kernel import OUR_NAME
 from truthprof.record.messages import Dropped, Watch
-from truthprof.record.sampler import describe_failure
+from truthprof.target.access import describe_failure
 from truthprof.target.locate import find_runtime
 from truthprof.target.procfs import GONE, Listing, list_ids, read_stat
 

@@ -3,7 +3,7 @@
 import time
 
 from truthprof.errors import TruthprofError
-from truthprof.record.sampler import describe_failure
+from truthprof.target.access import describe_failure
 from truthprof.target.layout import SUPPORTED
 from truthprof.target.locate import Runtime, find_runtime
 from truthprof.target.procfs import read_stat, read_status, seconds_since_boot

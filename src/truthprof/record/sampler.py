@@ -1,6 +1,5 @@
 """The sampler's loop. All that it does takes the program's time, so it leaves what it can to the recorder."""
 
-import errno
 import itertools
 import random
 import time
@@ -19,7 +18,7 @@ from truthprof.record.registers import Method
 from truthprof.record.schedule import Schedule, Tick, choose_period
 from truthprof.record.streak import follow_streak
 from truthprof.record.timers import KernelTimers
-from truthprof.target.access import explain_denial
+from truthprof.target.access import describe_failure
 from truthprof.target.threadstates import RuntimeLost
 
 _DELIVER_EVERY = 200_000_000
@@ -172,14 +171,3 @@ class Sampler:
         process.finish(at)
         self._processes.remove(process)
         self._dropped.append(Dropped(process.pid, process.cpu_counted, describe_failure(process.pid, failure)))
-
-
-def describe_failure(pid: int, failure: Exception) -> str | None:
-    """Why a process cannot be sampled. None if it has only ended, or is Python no more."""
-    if not isinstance(failure, OSError):
-        return str(failure) or None
-    if failure.errno in (errno.EPERM, errno.EACCES, errno.ENOSYS):
-        return explain_denial(pid, failure)
-    if failure.errno == errno.EMFILE:
-        return "it has too many threads for the limit of open files; raise `ulimit -Hn` to four for each"
-    return None

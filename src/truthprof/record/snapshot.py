@@ -14,8 +14,8 @@ from truthprof.record.modes import open_capture
 from truthprof.record.options import Options
 from truthprof.record.preflight import require_python
 from truthprof.record.priority import become_punctual
-from truthprof.record.sampler import describe_failure
 from truthprof.record.sources import Sources
+from truthprof.target.access import describe_failure
 from truthprof.target.code import Site
 from truthprof.target.linetable import position_of
 from truthprof.target.process import PythonProcess, Thread

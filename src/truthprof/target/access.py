@@ -11,7 +11,18 @@ _CAP_SYS_PTRACE = 1 << 19
 _ESCALATE = "run truthprof with sudo, or give it CAP_SYS_PTRACE (in a container: --cap-add SYS_PTRACE)"
 
 
-def explain_denial(pid: int, error: OSError) -> str:
+def describe_failure(pid: int, failure: Exception) -> str | None:
+    """Why a process cannot be sampled. None if it has only ended, or is Python no more."""
+    if not isinstance(failure, OSError):
+        return str(failure) or None
+    if failure.errno in (errno.EPERM, errno.EACCES, errno.ENOSYS):
+        return _explain_denial(pid, failure)
+    if failure.errno == errno.EMFILE:
+        return "it has too many threads for the limit of open files; raise `ulimit -Hn` to four for each"
+    return None
+
+
+def _explain_denial(pid: int, error: OSError) -> str:
     """The obstacle and its remedy."""
     if error.errno == errno.ENOSYS:
         return "this kernel or sandbox has no process_vm_readv, so no process can be read"

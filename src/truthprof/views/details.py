@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truthprof.model.activity import Activity, activities
+from truthprof.model.activity import Activity
 from truthprof.model.arrays import Flags, Floats, Ids, sum_by
 from truthprof.model.profile import Frame
 from truthprof.model.stacks import look_up
@@ -46,7 +46,7 @@ class Detailer:
     def __init__(self, tally: Tally, line_of_stack: Ids) -> None:
         """`line_of_stack` gives the frame of the line that each stack is charged to."""
         self._tally, self._line = tally, line_of_stack
-        self._activities = activities(tally.profile.samples)
+        self._activities = tally.profile.samples.activities()
         self._blames = {
             kind: tally.of(name)
             for kind in _CONTENTION

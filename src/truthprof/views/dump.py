@@ -7,7 +7,6 @@ from rich.console import Console
 from rich.text import Text
 
 from truthprof.model.activity import NAMES, Activity, activity_of
-from truthprof.model.statistics import succession
 from truthprof.model.text import printable
 from truthprof.model.vocabulary import Cause
 from truthprof.record.snapshot import LiveFrame, ThreadSnapshot
@@ -75,6 +74,8 @@ def _frame_lines(frame: LiveFrame) -> list[str]:
 
 
 def _show_recurring(console: Console, snapshots: list[ThreadSnapshot]) -> None:
+    from truthprof.model.statistics import succession  # It loads numpy, which one pause does without.
+
     seen = Counter(line for snapshot in snapshots for line in dict.fromkeys(reversed(_lines(snapshot))))
     sources = {(f.function, f.file, f.line): f.source for snapshot in snapshots for f in snapshot.frames}
     recurring = [(line, count) for line, count in seen.most_common() if count > 1]

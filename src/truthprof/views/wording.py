@@ -3,13 +3,16 @@
 import math
 import os
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
 from truthprof.model.origin import import_path
-from truthprof.model.statistics import Estimate
 from truthprof.model.text import printable
 from truthprof.model.vocabulary import EARLIER, GC, NO_PYTHON_FRAME, TASK, UNKNOWN_HOLDER, UNREAD, UNSAMPLED, Unit
+
+if TYPE_CHECKING:  # It loads numpy, which `dump` does without.
+    from truthprof.model.statistics import Estimate
 
 MEANINGS = {
     NO_PYTHON_FRAME: "the interpreter starting or shutting down, or a native thread",
@@ -35,14 +38,14 @@ def amount(value: float, unit: Unit) -> str:
     return seconds(value) if unit == "seconds" else decimal(round(value))
 
 
-def estimated(estimate: Estimate, unit: Unit) -> str:
+def estimated(estimate: "Estimate", unit: Unit) -> str:
     """An amount, and the larger of its margins as a share of it."""
     value, low, high = estimate
     margin = max(value - low, high - value) / value if value else 0
     return amount(value, unit) + (f" ±{margin:.0%}" if margin >= 0.005 else "")
 
 
-def share(estimate: Estimate, total: float) -> str:
+def share(estimate: "Estimate", total: float) -> str:
     """A percentage and, in points, the larger of its two margins, or both if they are far apart."""
     value, low, high = (100 * min(bound / total, 1) for bound in estimate)
     if math.isnan(low) or estimate.low == estimate.high:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truthprof.experiments.audit.cases import Case, function_lines
-from truthprof.model.activity import Activity, activities
+from truthprof.model.activity import Activity
 from truthprof.model.arrays import Floats, Ids, sum_by
 from truthprof.model.profile import Frame, Profile
 from truthprof.model.stacks import look_up
@@ -100,7 +100,7 @@ def _by_activity(profile: Profile, regions: Sequence[str], lane_of_stack: Ids) -
     place = {name: number for number, name in enumerate(regions)}
     region = np.array([place.get(names.get(activity, activity.name.lower()), 0) for activity in Activity])
     lane = look_up(lane_of_stack, profile.samples.stack)
-    cells = (region[activities(profile.samples)] * (LANES + 1) + lane)[lane >= 0]
+    cells = (region[profile.samples.activities()] * (LANES + 1) + lane)[lane >= 0]
     return sum_by(cells, profile.weights("wall")[lane >= 0], len(regions) * (LANES + 1)).reshape(len(regions), -1)
 
 

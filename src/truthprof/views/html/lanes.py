@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from truthprof.model.activity import Activity, activities
+from truthprof.model.activity import Activity
 from truthprof.model.arrays import Flags, Ids, sum_by
 from truthprof.model.profile import Profile
 from truthprof.model.text import printable
@@ -53,7 +53,7 @@ def occupancy(profile: Profile, lane_of_thread: Ids) -> Any:
     scale = BUCKETS / max(profile.elapsed, 1e-9)
     start, length = ((samples.start - profile.origin) * scale).clip(0, BUCKETS), samples.duration * scale
     length *= samples.observations > 0
-    track = (lane_of_thread * (len(Activity) * width))[samples.thread] + activities(samples) * width
+    track = (lane_of_thread * (len(Activity) * width))[samples.thread] + samples.activities() * width
     long = np.flatnonzero(length > 1 / 16)
     # A long row steps up where it starts and down where it ends, each step shared between two buckets.
     steps = np.zeros(size)
