@@ -1,10 +1,12 @@
 """`run --tables`: dicts and sets, their waste, and bad hash functions."""
 
 import io
+import os
 import sys
+from pathlib import Path
 
 import pytest
-from harness import VERSIONS, eventually, finish, interpreter
+from harness import VERSIONS, eventually, finish, interpreter, need
 
 from truthprof.formats.tprof.blocks import read_blocks
 from truthprof.record.table_census import Census
@@ -205,6 +207,25 @@ def test_a_lucky_estimate_does_not_displace_a_look_that_saw_more(lab):
     target.stdout.readline()
     census.look(lambda: None)
     assert [(table.entries, table.chance) for table in census.kept() if table.at_worst] == [(300, 1)]
+
+
+def test_no_look_is_taken_at_real_time_priority(lab):
+    """It would stop the program, and the sampler too, for as long as it lasts."""
+    need(lab.call("chrt", "--fifo", "1", "true").returncode == 0, "real-time scheduling")
+    source = """
+    import truthprof, work
+    tables = [{n: n} for n in range(300_000)]
+    with (block := truthprof.profile(tables=True)):
+        work.ready(); work.tell(block.recorder); work.spin(99)
+    """
+    recorder = int(lab.target(source).stdout.readline())
+
+    def looking():
+        tasks = {int(task.name): task for task in Path(f"/proc/{recorder}/task").iterdir()}
+        read = {tid: int((task / "io").read_text().split()[1]) for tid, task in tasks.items() if tid != recorder}
+        return [tid for tid in read if read[tid] > 30e6]
+
+    assert [os.sched_getscheduler(tid) for tid in eventually(looking)] == [os.SCHED_OTHER]
 
 
 def test_a_program_that_is_killed_has_been_looked_at(lab):

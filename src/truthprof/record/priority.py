@@ -25,3 +25,9 @@ def become_punctual(most: Priority) -> None:
         nice = os.getpriority(os.PRIO_PROCESS, 0)
         attributes = _SCHED_ATTR.pack(_SCHED_ATTR.size, os.SCHED_OTHER, 0, nice, 0, _SHORTEST_SLICE, 0, 0)
         libc.syscall(_SCHED_SETATTR[os.uname().machine], 0, attributes, 0)
+
+
+def become_ordinary() -> None:
+    """Like the main thread. At real-time priority, long work would keep the program and the sampler off a CPU."""
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(0, os.sched_getscheduler(os.getpid()), os.sched_getparam(os.getpid()))

@@ -10,6 +10,7 @@ from truthprof.errors import TruthprofError
 from truthprof.model.hash_tables import KEY_TYPE, TABLE_BYTES, TABLE_TYPE, TABLE_WASTE
 from truthprof.probe.tables import ASK, BEGIN, DONE, LAST_LOOK, TOPIC, WAIT
 from truthprof.record.encoder import Encoder
+from truthprof.record.priority import become_ordinary
 from truthprof.record.probing import Attendant
 from truthprof.record.switchboard import Call, Switchboard
 from truthprof.record.table_census import Census, Creators
@@ -93,6 +94,7 @@ class Tables(Attendant):
             return WAIT if (call.pid, call.state) in self._waiting and self._thread.is_alive() else DONE
 
     def _work(self) -> None:
+        become_ordinary()  # The switchboard may have started this thread.
         began, cpus = time.monotonic(), os.sched_getaffinity(0)
         due = began + 2 * _SHORTEST_REST
         while True:
