@@ -75,6 +75,12 @@ def test_a_python_profilers_file(lab, tool):
     assert Recording(packed).report() == report
 
 
+def test_time_that_a_callgrind_file_has_only_in_its_calls_is_kept(lab):
+    """As yappi leaves out built-in functions."""
+    file = lab.write("events: Ir\nfn=main\n1 10\ncfn=work\ncalls=1 0\n2 90\nfn=work\n5 60\n", "out")
+    assert Recording(file).seconds() == pytest.approx({"main": 100, "work": 90, "[callees that the file lacks]": 30})
+
+
 def test_scalenes_stacks_weigh_by_their_time_and_not_by_their_count(lab):
     seen = {"few": {"count": 1, "cpu_samples": 0.75}, "many": {"count": 9, "cpu_samples": 0.25}}
     stacks = [[[f"a.py {caller}:9;", "a.py f:3;"], figures] for caller, figures in seen.items()]

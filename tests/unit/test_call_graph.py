@@ -27,7 +27,7 @@ def unfolded(samples, with_entries=True):
         for caller, callee in itertools.pairwise(path):
             graph.add_call(caller, caller, callee, weight)
     if not with_entries:
-        graph.balance()
+        graph.balance({function: function for function in range(FUNCTIONS)}, FUNCTIONS)
     ids, weights = graph.unfold(tree)
     stacks = tree.stacks()
     return [(stacks.path(stack), weight) for stack, weight in zip(ids, weights, strict=True)]

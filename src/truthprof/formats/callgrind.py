@@ -12,7 +12,7 @@ from truthprof.formats.outline import whole_numbers
 from truthprof.formats.source import Source, Unreadable
 from truthprof.formats.units import FINE_UNITS, parse_size
 from truthprof.model.arrays import first_of_each, sum_by
-from truthprof.model.callgraph import CallGraph, calls_of
+from truthprof.model.callgraph import LACKING, CallGraph, calls_of
 from truthprof.model.profile import Frame, Profile
 from truthprof.model.stacks import NO_STACK, Tree
 from truthprof.model.text import printable
@@ -116,16 +116,17 @@ class _Reader:
             self._header.get("creator", "").startswith(("callgrind", "truthprof")) and "totals" not in self._header
         ):
             raise Unreadable("it is truncated")
-        tree, inclusive = Tree(), [graph.balance() for graph in self._graphs.values()]
+        lacking, frames = self._draft.frames[LACKING], list(self._draft.frames)
+        firsts = first_of_each(frame.function_key for frame in frames).tolist()
+        functions: dict[Hashable, int] = {(frames[first].function, frames[first].file): first for first in firsts}
+        tree, inclusive = Tree(), [graph.balance(functions, lacking) for graph in self._graphs.values()]
         unfolded = [graph.unfold(tree) for graph in self._graphs.values()]
         stacks = np.unique(np.concatenate([np.zeros(0, np.int64), *(ids for ids, _ in unfolded)]))
-        frames, metrics, stated = list(self._draft.frames), {}, {}
-        first_frames = np.unique(first_of_each(frame.function_key for frame in frames)).tolist()
-        functions: dict[Hashable, int] = {(frames[first].function, frames[first].file): first for first in first_frames}
+        metrics, stated = {}, {}
         for event, (ids, weights), totals in zip(self._graphs, unfolded, inclusive, strict=True):
             metric, size, unit = self._meaning(event)
             metrics[metric] = Metric(unit, sum_by(ids, weights * size, len(tree))[stacks])
-            stated[metric] = {functions[function]: total * size for function, total in totals.items() if total}
+            stated[metric] = {frame: total * size for frame, total in totals.items()}
         return replace(self._draft.finish(tree.stacks(), stacks, metrics, estimated=True), stated=stated)
 
     def _take_header(self, line: str) -> None:

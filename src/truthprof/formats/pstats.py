@@ -15,7 +15,7 @@ from truthprof.formats.draft import Draft, Metric
 from truthprof.formats.outline import require_seconds
 from truthprof.formats.source import Source, Unreadable
 from truthprof.model.arrays import first_of_each
-from truthprof.model.callgraph import ROUNDING, CallGraph, calls_of
+from truthprof.model.callgraph import LACKING, ROUNDING, CallGraph, calls_of
 from truthprof.model.profile import Frame, Profile
 from truthprof.model.stacks import NO_STACK, Tree
 
@@ -25,8 +25,6 @@ NAME = "pstats"
 _START = re.compile(rb"[{\xfb](?:[)\xa9][\x01\x03]|[(\xa8]\x03\x00|0\Z)")
 _SAMPLED = ("__sampled__",)
 _NO_FILE = "~"
-_LOST = Frame("[callees that the file lacks]")
-_WORTH_RESTORING = 0.05
 
 _Key = tuple[str, int, str]
 
@@ -79,14 +77,8 @@ def read(source: Source) -> Profile:
         unaccounted[key] += totals.inclusive - totals.own
 
     # In cProfile's table, code objects of one name and place overwrite each other. Their callers still show the time.
-    whole = sum(max(time, 0) for time in unaccounted.values())
-    listed = sum(totals.own for totals in functions.values())
-    shortfall = max((totals.inclusive for totals in functions.values()), default=0) - listed
-    if shortfall > _WORTH_RESTORING * listed:
-        for key, time in unaccounted.items():
-            times.add_call(key, frame(key), _LOST, time)
-        times.add_entry(_LOST, shortfall - whole)
-        times.add_own(_LOST, draft.frames[_LOST], shortfall)
+    heaviest = max((totals.inclusive for totals in functions.values()), default=0)
+    times.restore(((key, frame(key), time) for key, time in unaccounted.items()), heaviest, draft.frames[LACKING])
 
     (timed, seconds), (counted, counts) = times.unfold(tree), calls.unfold(tree)
     metrics = {"time": Metric("seconds", np.append(seconds, counts * 0))}

@@ -3,14 +3,14 @@
 import math
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import accumulate, count
 from typing import NamedTuple
 
 import numpy as np
 
 from truthprof.model.arrays import Floats, Ids, sum_by
-from truthprof.model.profile import Profile
+from truthprof.model.profile import Frame, Profile
 from truthprof.model.stacks import NO_STACK, Tree
 
 #: A graph can hold exponentially many paths. About this many are followed, chosen in proportion to their weight.
@@ -20,6 +20,8 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 _OUTSIDE = None
 #: A share of a function's weight that the rounding in a file may explain.
 ROUNDING = 1e-6
+LACKING = Frame("[callees that the file lacks]")
+_WORTH_RESTORING = 0.05
 
 
 class Call(NamedTuple):
@@ -66,22 +68,39 @@ class CallGraph:
         """For calls from outside. A function that nothing calls needs none."""
         self.add_call(_OUTSIDE, NO_STACK, function, weight)
 
-    def balance(self) -> dict[Hashable, float]:
-        """For a file that lists neither entries nor totals: adds the entries, and gives the inclusive weights.
+    def restore(self, unaccounted: Iterable[tuple[Hashable, int, float]], heaviest: float, lacking: int) -> None:
+        """If the `heaviest` function outweighs all that is listed, gives the difference to the frame `lacking`.
 
-        Outside cycles, a function weighs as much as it and its calls do. What no caller accounts for is an entry.
+        It is called by each function, from a frame, in proportion to the weight that is unaccounted for there.
+        """
+        listed = sum(sum(own.values()) for own in self._own.values())
+        if (left := heaviest - listed) > _WORTH_RESTORING * listed:
+            self.add_own(LACKING, lacking, left)
+            for function, site, weight in unaccounted:
+                self.add_call(function, site, LACKING, weight)
+                left -= max(weight, 0)
+            self.add_entry(LACKING, left)
+
+    def balance(self, frames: Mapping[Hashable, int], lacking: int) -> dict[int, float]:
+        """For a file that lists neither entries nor totals. Gives inclusive weights, by the functions' `frames`.
+
+        Outside cycles, what goes into a function must come out. So a surplus is an entry, and a deficit was left out.
         """
         received: dict[Hashable, float] = defaultdict(float)
         for calls in self._calls.values():
             for (_, callee), weight in calls.items():
                 received[callee] += weight
-        inclusive = {
+        spent = {
             function: sum(self._own[function].values()) + sum(self._calls.get(function, {}).values())
             for function in self._outside_cycles()
+            if function in frames
         }
-        for function, weight in inclusive.items():
+        for function, weight in spent.items():
             if weight - received[function] > ROUNDING * weight:
                 self.add_entry(function, weight - received[function])
+        inclusive = {frames[function]: max(weight, received[function]) for function, weight in spent.items()}
+        deficits = ((function, frames[function], received[function] - weight) for function, weight in spent.items())
+        self.restore(deficits, max(inclusive.values(), default=0), lacking)
         return inclusive
 
     def unfold(self, tree: Tree) -> tuple[Ids, Floats]:
