@@ -16,7 +16,7 @@ def guarded(lock):
     with lock:
         yield
 
-def slow(): time.sleep(0.25)
+def slow(): time.sleep(0.6)
 
 def plain(lock):
     for _ in [0]:
@@ -58,11 +58,11 @@ FOUND = {"plain", "reentrant", "condition", "generator", "semaphore"}
 
 def assert_blames(recording, culprits):
     waits, blames = recording.seconds("--metric", "lock-wait"), recording.seconds("--metric", "lock-blame")
-    assert {name for name in waits if waits[name] > 0.2} & {"victim", "bare_victim", "idler"} == {
+    assert {name for name in waits if waits[name] > 0.5} & {"victim", "bare_victim", "idler"} == {
         "victim",
         "bare_victim",
     }
-    assert {name for name in blames if blames[name] > 0.1} & {
+    assert {name for name in blames if blames[name] > 0.25} & {
         *FOUND,
         "bare",
         "bystander",
