@@ -104,6 +104,9 @@ def compare(
     if not all(profile.known.sample_count for profile in profiles):
         notes.append("Not every file says how many samples it rests on, so its sampling error is unknown.")
     stands_out = old.mean() > _WORTH_MENTIONING * search.totals[0] and differs_overall(*remaining)
+    if (doubt := max(map(_doubtful_share, profiles, metrics))) > _WORTH_MENTIONING:
+        notes.append(f"In one recording {doubt:.0%} was unread or unsampled. A change can hide there, so record again.")
+        stands_out &= len(old) > 1 and len(new) > 1  # Else only shares could show that all moved alike.
     overall = float(new.mean() / old.mean()) if stands_out else None
     sides = profiles[: len(before)], profiles[len(before) :]
     return Comparison(*sides, metrics, unit, grain, search.totals, search.comparisons, changes, overall, notes)
@@ -120,6 +123,11 @@ def with_process_time(chosen: Profile, whole: Profile, labels: Sequence[tuple[st
     in_process = np.array([wanted <= each.items() for each in sets], bool)[samples.labels]
     shown = leave_out(whole, ~np.isin(samples.thread, chosen.samples.thread))
     return replace(shown, samples=shown.samples.select(in_process))
+
+
+def _doubtful_share(profile: Profile, metric: str) -> float:
+    weights = profile.weights(metric) * (profile.samples.stack >= 0)
+    return float(weights @ profile.samples.doubt / (weights.sum() or 1))
 
 
 def _per_process_second(profile: Profile, metric: str) -> Profile:
