@@ -70,7 +70,7 @@ def _threads(subject: _Subject, objects: Objects) -> object:
 
 
 def _tasks(subject: _Subject, objects: Objects) -> object:
-    return [(_lines(task.sites), task.labels) for task in Tasks(objects, subject.runtime).sample(20)[0]]
+    return [(_lines(task.sites), task.labels) for task in Tasks(objects, subject.runtime).sample(20)]
 
 
 def _tables(subject: _Subject, objects: Objects) -> object:

@@ -1,5 +1,6 @@
 """asyncio's suspended tasks and blocked loops; greenlets; subinterpreters."""
 
+import collections
 import re
 import sys
 
@@ -106,6 +107,46 @@ def test_many_tasks_are_subsampled_without_bias(lab, version):
     seconds, count = recording.seconds("--metric", "task-wall"), report["trust"]["samples"]
     assert seconds["few"] / report["total"] == pytest.approx(0.2, abs=5 * (0.16 / count) ** 0.5)
     assert report["total"] / report["elapsed"] == pytest.approx(5000, rel=0.1 + 5 / count**0.5)
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.15"])
+def test_brief_tasks_are_not_undercounted(lab, version):
+    source = """
+        import asyncio, random, time, work
+        async def brief():
+            start = time.perf_counter()
+            await asyncio.sleep(random.uniform(0.001, 0.004))
+            work.spent["brief"] += time.perf_counter() - start
+        async def spawn():
+            while work.spent["brief"] < 12: await asyncio.create_task(brief())
+        async def main(): await asyncio.gather(*(spawn() for _ in range(5)))
+        asyncio.run(main())
+        work.tell(work.spent)
+    """
+    recording = lab.profile(source, python=interpreter(version))
+    (row,) = [row for row in recording.report("--metric", "task-wall")["rows"] if row["function"] == "brief"]
+    # At five standard errors, where the interval has two.
+    assert row["inclusive"] == pytest.approx(recording.told["brief"], abs=2.5 * (row["high"] - row["inclusive"]))
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
+def test_no_chain_joins_what_a_task_awaited_at_two_moments(lab, version):
+    """Each coroutine is made at the address of its twin, every few microseconds."""
+    source = """
+        import asyncio, time
+        async def left_leaf(): await asyncio.sleep(0)
+        async def right_leaf(): await asyncio.sleep(0)
+        async def left(): await left_leaf()
+        async def right(): await right_leaf()
+        async def turns(end):
+            while time.monotonic() < end: await left(); await right()
+        async def main(): await asyncio.gather(*(turns(time.monotonic() + 1.5) for _ in range(30)))
+        asyncio.run(main())
+    """
+    seconds = collections.Counter()
+    for stack, spent in lab.profile(source, python=interpreter(version)).folded("--metric", "task-wall"):
+        seconds[len({frame[:4] for frame in stack} & {"left", "righ"})] += spent
+    assert seconds[2] < 0.01 * seconds[1]
 
 
 @pytest.mark.parametrize("run", ["asyncio.run", "uvloop.run"])

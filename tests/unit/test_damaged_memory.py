@@ -112,7 +112,7 @@ def test_garbage_in_tasks_labels_and_locks_never_raises(rate):
     def look():
         reader.read(time.monotonic_ns())
         locks.awaited(reader, 0), locks.owner(id(lock))
-        return len(tasks.sample(20)[0]), reader.labels, locks.is_held_by(id(lock), reader)
+        return len(tasks.sample(20)), reader.labels, locks.is_held_by(id(lock), reader)
 
     async def main():
         waiting = asyncio.gather(*(asyncio.sleep(100) for _ in range(5)), return_exceptions=True)

@@ -11,7 +11,7 @@ from truthprof.model.vocabulary import GC, NO_PYTHON_FRAME, PROBE, TASK_WALL, Ca
 from truthprof.probe.mailbox import END
 from truthprof.record.messages import NOBODY, Batch, Sample
 from truthprof.record.sources import Sources
-from truthprof.target.code import Site, marker
+from truthprof.target.code import UNREAD_SITE, Site, marker
 from truthprof.target.linetable import position_of
 from truthprof.target.tasks import Suspended
 
@@ -127,13 +127,13 @@ class Encoder:
             with contextlib.suppress(ValueError):  # One that was overwritten as it was read.
                 self._job(decode_text(message))
 
-    def add_task(self, pid: int, task: Suspended, start: int, end: int, stands_for: float) -> None:
+    def add_task(self, pid: int, task: Suspended, start: int, end: int) -> None:
         if (pid, task.loop) not in self._loops:
             self._loops[pid, task.loop] = number = next(self._thread_ids)
             self.block.threads.append((pid, 0, 0))
             self.block.names.append((number, self._string(f"[tasks of loop {len(self._loops)}]")))
-        weight = stands_for * (end - start) / 1e9
-        self._add_event(self._loops[pid, task.loop], pid, start, end, TASK_WALL, weight, 0, task.sites, task.labels)
+        weight, doubt = task.weight * (end - start) / 1e9, int(UNREAD_SITE in task.sites)
+        self._add_event(self._loops[pid, task.loop], pid, start, end, TASK_WALL, weight, doubt, task.sites, task.labels)
 
     def declare(self, metric: str, unit: Unit, gap: float = 0) -> None:
         """A probe's metric, and the mean weight between its samples, if it is not exact. The largest gap counts."""

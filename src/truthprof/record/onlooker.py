@@ -27,8 +27,8 @@ class _Process:
     def __init__(self, order: Watch) -> None:
         self.tasks = Tasks(Objects(ProcessMemory(order.pid), order.runtime.layout), order.runtime)
         self.looked_at = time.monotonic_ns()
-        #: The tasks that the last look found, and how many each stands for.
-        self.found: tuple[list[Suspended], float] = [], 1
+        #: The tasks that the last look found.
+        self.found: list[Suspended] = []
         self.resident = 0
         #: None while a peak from before the recording may still stand.
         self.peak: int | None = None if order.cpu_counted is None else 0
@@ -98,9 +98,8 @@ class Onlooker:
         process = self._processes[pid]
         process.found = process.tasks.sample(_TASKS_AT_ONCE)
         self._add_tasks(pid, now, length)
-        return bool(process.found[0])
+        return bool(process.found)
 
     def _add_tasks(self, pid: int, end: int, length: int) -> None:
-        tasks, stands_for = self._processes[pid].found
-        for task in tasks:
-            self._encoder.add_task(pid, task, max(end - length, self._began), end, stands_for)
+        for task in self._processes[pid].found:
+            self._encoder.add_task(pid, task, max(end - length, self._began), end)
