@@ -1,12 +1,16 @@
 """Who is to blame for waits for locks and the GIL."""
 
+import json
 import re
 import socket
 import threading
 import urllib.request
 
 import pytest
-from harness import Recording, finish, interpreter
+from harness import Recording, eventually, finish, interpreter
+
+from truthprof.target.locate import find_runtime
+from truthprof.target.process import PythonProcess
 
 HOLDERS = """
 import contextlib, queue, threading, time
@@ -83,6 +87,34 @@ def test_the_first_releases_too(lab, version):
 
 def test_a_bare_acquire_is_followed_on_request(lab, python):
     assert_blames(lab.profile(HOLDERS, "--locks", python=python), {*FOUND, "bare"})
+
+
+def test_the_interval_of_a_holder_leaves_room_for_what_has_no_known_one(lab):
+    rows = {row["function"]: row for row in lab.profile(HOLDERS).report("--metric", "lock-blame")["rows"]}
+    assert rows["plain"]["high"] > rows["plain"]["inclusive"] + 0.99 * rows["[unknown holder]"]["inclusive"]
+
+
+def test_a_holder_that_has_let_go_since_its_sample_is_still_known(lab):
+    source = """
+        import threading, work
+        lock, other = threading.Lock(), threading.Lock()
+        def hold():
+            with lock:
+                work.tell([id(lock), id(other)]); work.wait_for_test()
+        work.ready(); hold()
+        with other:
+            work.ready(); work.wait_for_test()
+    """
+    target = lab.target(source)
+    lock, other = json.loads(target.stdout.readline())
+    process = PythonProcess(target.pid, find_runtime(target.pid))
+    (reader,), locks = [thread.reader for thread in process.update()], process.locks
+    eventually(lambda: "wait_for_test" in str(reader.read(0) and reader.sites) and locks.is_held_by(lock, reader))
+    print(file=target.stdin, flush=True)
+    target.stdout.readline()
+    assert locks.was_held_by(lock, reader) and not locks.was_held_by(other, reader)
+    eventually(lambda: reader.read(0))
+    assert not locks.was_held_by(lock, reader)
 
 
 def test_instrumented_locks_behave_as_ever(lab, python):

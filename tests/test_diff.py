@@ -118,7 +118,7 @@ def test_what_was_unread_is_not_put_down_to_the_machine():
     before, after = simulate(chance, {"main;a": 0.3, "[unread]": 0.2}), simulate(chance, {"main;a": 0.3, "main;b": 1.2})
     before = replace(before, samples=replace(before.samples, doubt=np.array([0, 1.0])))
     result = compare([before], [after], None, "function")
-    assert result.overall is None and "was unread or unsampled" in result.notes[0]
+    assert result.overall is None and "could belong to any code" in result.notes[0]
 
 
 def test_a_slower_machine_is_told_from_a_change_in_share():

@@ -105,7 +105,7 @@ def compare(
         notes.append("Not every file says how many samples it rests on, so its sampling error is unknown.")
     stands_out = old.mean() > _WORTH_MENTIONING * search.totals[0] and differs_overall(*remaining)
     if (doubt := max(map(_doubtful_share, profiles, metrics))) > _WORTH_MENTIONING:
-        notes.append(f"In one recording {doubt:.0%} was unread or unsampled. A change can hide there, so record again.")
+        notes.append(f"In one recording {doubt:.0%} could belong to any code, as if unread. A change can hide there.")
         stands_out &= len(old) > 1 and len(new) > 1  # Else only shares could show that all moved alike.
     overall = float(new.mean() / old.mean()) if stands_out else None
     sides = profiles[: len(before)], profiles[len(before) :]

@@ -1,6 +1,7 @@
 """While any thread waits for a lock or the GIL, notes at each tick which thread holds it."""
 
 from collections.abc import Collection
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from truthprof.model.vocabulary import Cause
@@ -61,9 +62,7 @@ class Contention:
                 resource.trusted_for -= 1
             elif not (holder and resource.examined.get(holder) is holder.last and not holder.ended):
                 searches += 1
-                holder = (
-                    self._lock_holder(address, resource, [*watched, *parked]) if searches <= _MOST_SEARCHES else None
-                )
+                holder = self._lock_holder(address, at, [*watched, *parked]) if searches <= _MOST_SEARCHES else None
                 resource.trusted_for = _TRUSTED_FOR if holder and holder in resource.examined else 0
                 resource.unknown_for = 0 if holder else resource.unknown_for + 1
                 resource.skips = min(resource.unknown_for // _BACK_OFF, _LONGEST_BACK_OFF)
@@ -71,20 +70,23 @@ class Contention:
                 resource.holder = holder
                 self._batch.holders.append((self._pid, address, holder.number if holder else NOBODY, at))
 
-    def _lock_holder(self, lock: int, resource: _Resource, threads: list["WatchedThread"]) -> "WatchedThread | None":
+    def _lock_holder(self, lock: int, at: int, threads: list["WatchedThread"]) -> "WatchedThread | None":
+        resource = self.resources[lock]
         known, examined = resource.holder, resource.examined
         if owner := self._locks.owner(lock):
             holder = next((thread for thread in threads if thread.thread.reader.ident == owner), None)
             resource.examined = {holder: holder.last} if holder else {}
             return holder
         resource.examined = {thread: thread.last for thread in threads}
-        for thread in sorted(threads, key=lambda thread: thread is not known):
-            changed = examined.get(thread) is not thread.last and thread not in resource.waiters
-            if changed and self._locks.is_held_by(lock, thread.thread.reader):
+        changed = [t for t in threads if examined.get(t) is not t.last and t not in resource.waiters]
+        for thread in sorted(changed, key=lambda thread: thread is not known):
+            if self._locks.is_held_by(lock, thread.thread.reader):
                 resource.examined = {thread: thread.last}  # Those after it have not been looked at.
                 return thread
-        # It may just have been handed over, to a thread that now needs a CPU or the GIL to go on.
-        holder = next((thread for thread in threads if thread.waiting.granted == lock), None)
+        # A brief hold may have ended since its sample. Or the lock has just been handed over, to a thread that now
+        # needs a CPU or the GIL to go on.
+        leaving = (t for t in changed if _seen_at(t) >= at and self._locks.was_held_by(lock, t.thread.reader))
+        holder = next(chain(leaving, (thread for thread in threads if thread.waiting.granted == lock)), None)
         resource.examined.pop(holder, None)  # That is a guess, to be made again.
         return holder
 

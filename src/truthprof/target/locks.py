@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from truthprof.probe.owners import ADDRESS, ENTRY, slot_of
-from truthprof.target.code import TAG_BITS, CodeCache
+from truthprof.target.code import TAG_BITS, CodeCache, Site
 from truthprof.target.generators import Generators
 from truthprof.target.memory import Unreadable
 from truthprof.target.stack import Activation, StackReader
@@ -13,13 +13,14 @@ _LOCK, _RLOCK = "_thread.lock", "_thread.RLock"
 _LOCKED_WITH_WAITERS = 3
 #: In these, the standard library sleeps on a lock of its own until it is notified.
 _NOTIFICATIONS = ("Condition.wait", "Thread._wait_for_tstate_lock")
-_MOST_NESTING = 3
+_MOST_NESTING, _MOST_REMEMBERED = 3, 1024
 
 
 class Locks:
     def __init__(self, codes: CodeCache) -> None:
         self._objects, self._generators = codes.objects, Generators(codes)
         self._layout = codes.objects.layout
+        self._held_at: set[tuple[int, Site | None]] = set()
 
     def awaited(self, reader: StackReader, futex: int) -> int | None:
         """The lock's address, 0 for one that cannot be found, and None if this is no wait for a lock."""
@@ -61,8 +62,16 @@ class Locks:
                 ):
                     return False  # It has let go for the wait.
                 if lock in self._entered(frame, _MOST_NESTING):
+                    if len(self._held_at) >= _MOST_REMEMBERED:
+                        self._held_at.clear()
+                    self._held_at.add((lock, frame.code[frame.instruction]))
                     return True
         return False
+
+    def was_held_by(self, lock: int, reader: StackReader) -> bool:
+        """Whether its last stack passes through a place where the lock has been seen held. It may have let go since."""
+        sites = [site for site in reader.sites if site]
+        return any((lock, site) in self._held_at for site in sites) and sites[-1][0] != "Condition.wait"
 
     def _entered(self, frame: Activation, nesting: int) -> Iterator[int]:
         """A `with` keeps its `__exit__` on the value stack, below the depth that its handler restores."""

@@ -52,6 +52,7 @@ def with_waits(samples: Samples, tenures: Tenures, unknown_holder: int) -> Sampl
             columns = {
                 "stack": constant(unknown_holder, count),
                 "observations": constant(0.0, count),
+                "doubt": constant(1.0, count),  # Any code may be the holder.
                 "holder": constant(NO_STACK, count),
             }
             unknown.append(replace(samples.select(rows), weights=weight, **columns))
