@@ -1,6 +1,5 @@
 """Reads the frames of suspended generators and coroutines, and what they await."""
 
-import contextlib
 from typing import NamedTuple
 
 from truthprof.target.code import TAG_BITS, CodeCache
@@ -41,18 +40,19 @@ class Generators:
         """It, and what it awaits in turn. No frames if it is running. It may be torn, unless it then `stands`."""
         memory, skipped = self._objects.memory, self._layout.generator_state
         frames, pieces = list[Activation](), list[tuple[int, bytes]]()
-        with contextlib.suppress(Unreadable):
-            while len(frames) < _LONGEST_CHAIN:
+        try:
+            while generator and len(frames) < _LONGEST_CHAIN:
                 record = memory.read(generator, self._record.size)
                 frame, top = self._decode(generator, record)
                 if frame is None:
-                    break
+                    raise Unreadable
                 frames.append(frame)
                 pieces += [(generator + skipped, record[skipped:]), (top - 16, uppermost := memory.read(top - 16, 16))]
-                if not (generator := self._awaited(frame, top, uppermost)):
-                    spans = b"".join([SPAN.pack(address, len(data)) for address, data in pieces])
-                    return Chain(frames, spans, b"".join([data for _, data in pieces]))
-        return Chain(frames, b"", b"")
+                generator = self._awaited(frame, top, uppermost)
+        except Unreadable:
+            pieces.clear()
+        spans = b"".join([SPAN.pack(address, len(data)) for address, data in pieces])
+        return Chain(frames, spans, b"".join([data for _, data in pieces]))
 
     def stands(self, chain: Chain) -> bool:
         """Whether all of it is there at once. Addresses are soon used again, so no check of one frame could tell."""

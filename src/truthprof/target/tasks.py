@@ -50,18 +50,16 @@ class Tasks:
         with contextlib.suppress(Unreadable):
             if not (coroutine := self._coroutine(task)):
                 return None
-            if self._is_written_in_c(task):
+            if written_in_c := self._is_written_in_c(task):
                 loop = objects.word(task + self._head + _LOOP)
                 context = objects.word(task + self._head + _COROUTINE[self._layout.minor] + _CONTEXT)
-                ancestors = self._ancestors(task)
             else:
                 loop, context = objects.attribute(task, "_loop"), objects.attribute(task, "_context")
-                ancestors = iter(())
             if not (sites := self._sites(coroutine, chains)):
                 return None
             labels = self._labels.of_context(context)
             with contextlib.suppress(Unreadable):
-                for ancestor in ancestors:
+                for ancestor in self._ancestors(task) if written_in_c else ():
                     if above := self._sites(self._coroutine(ancestor), chains):
                         sites = [*above, _TASK_SITE, *sites]
             return Suspended(loop, sites, labels, weight)
