@@ -193,6 +193,22 @@ def test_every_request_is_counted_past_the_end_of_the_ring_and_in_forks(lab):
     ]
 
 
+def test_a_fork_that_is_found_before_it_has_emptied_its_mailbox(lab):
+    source = """
+        import os, time
+        os.register_at_fork(after_in_child=lambda: time.sleep(0.5))
+        import truthprof
+        app = truthprof.WSGIMiddleware(lambda environ, start: start("200 OK", []) or [b""])
+        def serve(count):
+            for _ in range(count): app({"PATH_INFO": "/"}, lambda *_: None)
+            time.sleep(0.5)
+        serve(20)
+        if os.fork(): os.wait()
+        else: serve(5)
+    """
+    assert [route["count"] for route in lab.profile(source).report()["routes"]] == [25]
+
+
 def test_labels_change_nothing_without_a_profiler(lab):
     source = """
         import contextvars, threading, truthprof

@@ -33,8 +33,10 @@ class Labels:
     def take_messages(self) -> bytes:
         """Those posted since the last call."""
         written = self._read_header()
-        if written is None or written <= self._taken:
+        if written is None or written == self._taken:
             return b""
+        if written < self._taken:  # A forked child has emptied it, after we had read what its parent left there.
+            self._taken = 0
         size, lapped = min(written - self._taken, RING_SIZE), written - self._taken > RING_SIZE
         start, self._taken = (written - size) % RING_SIZE, written
         first = min(size, RING_SIZE - start)
