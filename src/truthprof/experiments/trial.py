@@ -15,6 +15,8 @@ from truthprof.target.procfs import GONE, list_ids, read_proc, read_status
 
 _LOOK_EVERY = 0.05
 _LAST_WORDS = 2000
+#: A signal may end us before we know the shell's id. It then finds its input closed, and starts nothing.
+_WHEN_TOLD = "read -r _ || exit; exec </dev/null; "
 
 
 class Conditions(NamedTuple):
@@ -43,32 +45,39 @@ def run_trial(command: str, conditions: Conditions) -> Trial:
         began, cpus = time.monotonic(), os.sched_getaffinity(0)
         os.sched_setaffinity(0, {min(cpus)} if one_cpu else cpus)  # The command inherits it.
         process = subprocess.Popen(
-            command,
+            _WHEN_TOLD + command,
             shell=True,
+            bufsize=0,
             env={**os.environ, **environment},
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             start_new_session=True,
         )
         peaks: dict[int, int] = {}
-        watcher = threading.Thread(target=os.waitid, args=(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT))
-        ended = False
+        watcher, ended = threading.Thread(target=_await_end, args=[process.pid]), False
+        assert process.stdin
         try:
             os.sched_setaffinity(0, cpus)
             watcher.start()
+            with contextlib.suppress(BrokenPipeError), process.stdin:  # The shell may have refused the command already.
+                process.stdin.write(b"\n")
             while not ended and time.monotonic() - began < patience:
                 peaks.update(_peaks(process.pid))
                 watcher.join(_LOOK_EVERY)
                 ended = not watcher.is_alive()
         finally:
             os.killpg(process.pid, signal.SIGKILL)  # Until it is reaped, its id cannot pass to another group.
-            watcher.join()
             _, status, usage = os.wait4(process.pid, 0)
             process.returncode = os.waitstatus_to_exitcode(status)
         last_words = last_line(output)
     cpu = usage.ru_utime + usage.ru_stime
     return Trial(process.returncode if ended else None, time.monotonic() - began, cpu, sum(peaks.values()), last_words)
+
+
+def _await_end(pid: int) -> None:
+    with contextlib.suppress(ChildProcessError):  # It has been killed, and reaped.
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
 
 
 def last_line(output: IO[bytes]) -> str:
