@@ -140,7 +140,7 @@ def test_leaks_and_churn_are_named_but_caches_and_start_up_are_not(lab):
         def churns(): [len(bytes(100_000)) for _ in range(20)]
         log, recent, table = [], collections.deque(maxlen=100), loads()
         for _ in range(500):
-            leaks(), caches(), churns(), time.sleep(0.003)
+            leaks(), caches(), churns(), time.sleep(0.012)  # So that no stall of the machine fills a quarter.
         """,
         "--heap-mean",
         "128KiB",

@@ -100,7 +100,8 @@ def visit(place):
             tick()
         rows.record(1000)
         compute(7)
-        for work in (compress, hoard, touch, contend, fight):
+        # After the hoard's burst of page faults, their samples are far apart for a while.
+        for work in (compress, touch, hoard, contend, fight):
             work()
 
 
