@@ -47,11 +47,14 @@ def hoard():
 
 
 def touch():
-    def fresh_page():
-        with mmap.mmap(-1, 1) as page:
-            page[0] = 1
+    """As fast as any burst before it, after which the samples of page faults are far apart for a while."""
+    pages = mmap.mmap(-1, 64 * mmap.PAGESIZE, mmap.MAP_PRIVATE)
 
-    spin(fresh_page)
+    def fresh_pages():
+        pages[:: mmap.PAGESIZE] = bytes(64)
+        pages.madvise(mmap.MADV_DONTNEED)
+
+    spin(fresh_pages)
 
 
 def hold(lock, taken, victim):
@@ -100,7 +103,6 @@ def visit(place):
             tick()
         rows.record(1000)
         compute(7)
-        # After the hoard's burst of page faults, their samples are far apart for a while.
         for work in (compress, touch, hoard, contend, fight):
             work()
 
