@@ -81,8 +81,8 @@ class Tally:
         lines = first_of_each(frame.line_key for frame in frames)
         if grouping == "stack":
             return self._stack_rows(*stacks.rebuilt(lines), limit)
-        functions = first_of_each(frame.function_key for frame in frames)
-        keys = (lines if grouping == "line" else functions)[stacks.frame]
+        keys = lines if grouping == "line" else first_of_each(frame.function_key for frame in frames)
+        keys = keys[stacks.frame]
         outermost = stacks.outermost(keys)
         own = sum_by(keys, self.profile.by_stack(self.weights), len(frames))
         estimates = self._estimates(
@@ -90,10 +90,12 @@ class Tally:
         )
         if self.profile.counted and self.profile.gaps.get(self.metric) == 0:
             estimates = np.column_stack([own, own, own])
-        places = np.bincount(functions)
-        for frame_id, inclusive in self.profile.stated.get(self.metric, {}).items():
-            if grouping != "line" or places[frame_id] == 1:
-                estimates[frame_id, 0] = min(max(inclusive, own[frame_id]), self.total)
+        stated = self.profile.stated.get(self.metric, {})
+        if stated and grouping == "line":  # A function's total is a line's only if it has no other.
+            places = np.bincount(first_of_each(frame.function_key for frame in frames))
+            stated = {frame_id: inclusive for frame_id, inclusive in stated.items() if places[frame_id] == 1}
+        for frame_id, inclusive in stated.items():
+            estimates[frame_id, 0] = min(max(inclusive, own[frame_id]), self.total)
         return [
             Row(*frame.line_key, float(own[key]), estimate, frame.source)
             if grouping == "line"
